@@ -1,0 +1,1 @@
+"""Ways to decide a query, behind the one `Backend` protocol."""

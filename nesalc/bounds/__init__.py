@@ -1,0 +1,1 @@
+"""Sound bounds on the values of a graph."""

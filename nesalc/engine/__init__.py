@@ -1,0 +1,1 @@
+"""The built-in search: attack, bounds, and branch and bound."""

@@ -1,0 +1,1 @@
+"""The tensor IR: frozen data that compares by content."""

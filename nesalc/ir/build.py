@@ -1,0 +1,137 @@
+"""Constructors of vector nodes. They fold constants and flatten nested affine maps, all exactly."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nesalc.ir.convolution import Geometry
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.nodes import FALSE, TRUE, Activation, Affine, Conv, Dense, Formula, Function, Max, Node, Select
+from nesalc.ir.sparse import Sparse
+
+Terms = tuple[tuple[Sparse, Node], ...]
+
+
+def constant(value: Exact) -> Node:
+    return Affine((), value.reshape(-1))
+
+
+def value_of(node: Node) -> Exact | None:
+    """The node's value, if it is a constant."""
+    return node.offset if isinstance(node, Affine) and not node.terms else None
+
+
+def affine_parts(node: Node) -> tuple[Terms, Exact]:
+    """Any node as terms and an offset."""
+    if isinstance(node, Affine):
+        return node.terms, node.offset
+    return ((Sparse.identity(node.size), node),), Exact.zeros(node.size)
+
+
+def affine(terms: Iterable[tuple[Sparse, Node]], offset: Exact) -> Node:
+    by_source: dict[Node, list[Sparse]] = {}
+    for matrix, node in terms:
+        if isinstance(node, Affine) and _product_stays_sparse(matrix, node):
+            if node.offset.signs().any():
+                offset = offset + matrix.apply(node.offset)
+            for inner, source in node.terms:
+                by_source.setdefault(source, []).append(matrix @ inner)
+        else:
+            by_source.setdefault(node, []).append(matrix)
+    summed = ((Sparse.total(parts), source) for source, parts in by_source.items())
+    kept = sorted((term for term in summed if term[0].count), key=lambda term: term[1].key)
+    if len(kept) == 1 and kept[0][0].is_identity and not offset.signs().any():
+        return kept[0][1]
+    return Affine(tuple(kept), offset)
+
+
+def _product_stays_sparse(matrix: Sparse, node: Affine) -> bool:
+    """False where flattening would square the size, as in `x - mean(x)`."""
+    product = sum(int(inner.row_counts[matrix.columns].sum()) for inner, _ in node.terms)
+    return product <= 4096 + 4 * (matrix.count + sum(inner.count for inner, _ in node.terms))
+
+
+def linear(matrix: Sparse, node: Node) -> Node:
+    return affine([(matrix, node)], Exact.zeros(matrix.height))
+
+
+def gather(node: Node, indices: Array) -> Node:
+    """The elements at these positions; a negative position gives zero."""
+    return linear(Sparse.selection(indices, node.size), node)
+
+
+def scale(node: Node, factors: Exact) -> Node:
+    """Multiply by one factor, or by one for each element."""
+    spread = factors.reshape(-1).rearrange(lambda values: np.broadcast_to(values, node.size))
+    return linear(Sparse.diagonal(spread), node)
+
+
+def negate(node: Node) -> Node:
+    terms, offset = affine_parts(node)
+    flipped = [(Sparse(m.height, m.width, m.rows, m.columns, -m.values), source) for m, source in terms]
+    return affine(flipped, -offset)
+
+
+def add(*nodes: Node) -> Node:
+    identity = Sparse.identity(nodes[0].size)
+    return affine([(identity, node) for node in nodes], Exact.zeros(identity.height))
+
+
+def subtract(left: Node, right: Node) -> Node:
+    return add(left, negate(right))
+
+
+def concat(nodes: Sequence[Node]) -> Node:
+    if len(nodes) == 1:
+        return nodes[0]
+    height, start = sum(node.size for node in nodes), 0
+    terms, offsets = [], []
+    for node in nodes:
+        own_terms, offset = affine_parts(node)
+        terms += [(Sparse(height, m.width, m.rows + start, m.columns, m.values), n) for m, n in own_terms]
+        offsets.append(offset)
+        start += node.size
+    return affine(terms, Exact.join(offsets))
+
+
+def dense(weight: Exact, node: Node) -> Node:
+    value = value_of(node)
+    return Dense(node, weight) if value is None else constant(weight @ value)
+
+
+def conv(weight: Exact, geometry: Geometry, node: Node, transposed: bool = False) -> Node:
+    value = value_of(node)
+    if value is None:
+        return Conv(node, weight, geometry, transposed)
+    product = geometry.adjoint if transposed else geometry.apply
+    return constant(weight.bilinear(value.reshape((-1, 1)), product))
+
+
+def activation(function: Function, node: Node) -> Node:
+    value = value_of(node)
+    if function is Function.RELU and value is not None:
+        return constant(value.maximum(Exact.zeros(1)))
+    return Activation(node, function)
+
+
+def relu(node: Node) -> Node:
+    return activation(Function.RELU, node)
+
+
+def largest(node: Node, width: int) -> Node:
+    """The maximum of each run of `width` elements."""
+    value = value_of(node)
+    if value is not None:
+        return constant(value.reshape((-1, width)).max(axis=1))
+    return node if width == 1 else Max(node, width)
+
+
+def maximum(left: Node, right: Node) -> Node:
+    interleaved = np.arange(2 * left.size).reshape(2, -1).T.ravel()
+    return largest(gather(concat([left, right]), interleaved), 2)
+
+
+def select(condition: Formula, then: Node, otherwise: Node) -> Node:
+    if condition == TRUE or then == otherwise:
+        return then
+    return otherwise if condition == FALSE else Select(condition, then, otherwise)

@@ -1,0 +1,228 @@
+"""The terms of the IR: flat real vectors (`Node`) and truth values (`Formula`).
+
+Terms compare by a digest of their content, so equal subgraphs are one in any set or walk.
+Make them with `build` and `logic`, which keep them in normal form.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nesalc.ir.convolution import Geometry
+from nesalc.ir.exact import Exact
+from nesalc.ir.sparse import Sparse
+
+
+class Term:
+    key: bytes
+
+    @property
+    def children(self) -> tuple[Term, ...]:
+        return ()
+
+    def attributes(self) -> tuple[object, ...]:
+        """What tells this term from another of its class with the same children."""
+        return ()
+
+    def __post_init__(self) -> None:
+        digest = hashlib.sha256(repr((type(self).__name__, self.attributes())).encode())
+        digest.update(b"".join(child.key for child in self.children))
+        object.__setattr__(self, "key", digest.digest())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.key[:4].hex()}>"
+
+
+class Node(Term):
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    name: str
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def attributes(self) -> tuple[object, ...]:
+        return self.name, self.shape
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Affine(Node):
+    """The offset plus each matrix times its node. Without terms it is a constant."""
+
+    terms: tuple[tuple[Sparse, Node], ...]
+    offset: Exact
+
+    @property
+    def size(self) -> int:
+        return self.offset.size
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return tuple(node for _, node in self.terms)
+
+    def attributes(self) -> tuple[object, ...]:
+        return self.offset.key, *(matrix.key for matrix, _ in self.terms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unary(Node):
+    operand: Node
+
+    @property
+    def size(self) -> int:
+        return self.operand.size
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.operand,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dense(Unary):
+    """`weight @ operand`."""
+
+    weight: Exact
+
+    @property
+    def size(self) -> int:
+        return self.weight.shape[0]
+
+    def attributes(self) -> tuple[object, ...]:
+        return (self.weight.key,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conv(Unary):
+    """A convolution from the geometry's source to its target or, if `transposed`, its adjoint."""
+
+    weight: Exact
+    geometry: Geometry
+    transposed: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.geometry.source if self.transposed else self.geometry.target)
+
+    def attributes(self) -> tuple[object, ...]:
+        return self.weight.key, self.geometry, self.transposed
+
+
+class Function(StrEnum):
+    RELU = "relu"
+    SIGMOID = "sigmoid"
+    TANH = "tanh"
+    # These three arise only where `expand` takes a softmax apart.
+    EXP = "exp"
+    LOG = "log"
+    RECIPROCAL = "reciprocal"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Activation(Unary):
+    function: Function
+
+    def attributes(self) -> tuple[object, ...]:
+        return (self.function.value,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Max(Unary):
+    """The largest of each run of `width` elements. `abs`, `min` and max pooling are built from it."""
+
+    width: int
+
+    @property
+    def size(self) -> int:
+        return self.operand.size // self.width
+
+    def attributes(self) -> tuple[object, ...]:
+        return (self.width,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Softmax(Unary):
+    """The softmax, or its logarithm, of each run of `width` elements."""
+
+    width: int
+    log: bool = False
+
+    def attributes(self) -> tuple[object, ...]:
+        return self.width, self.log
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Output(Unary):
+    """The operand itself, marked as a network's result so that replay can put the runtime's value here."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Select(Node):
+    condition: Formula
+    then: Node
+    otherwise: Node
+
+    @property
+    def size(self) -> int:
+        return self.then.size
+
+    @property
+    def children(self) -> tuple[Term, ...]:
+        return self.condition, self.then, self.otherwise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Atom(Term):
+    """Every element of the node, or else some element, is below zero (`strict`) or at most zero."""
+
+    node: Node
+    strict: bool
+    every: bool = True
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.node,)
+
+    def attributes(self) -> tuple[object, ...]:
+        return self.strict, self.every
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Junction(Term):
+    parts: tuple[Formula, ...]
+
+    @property
+    def children(self) -> tuple[Formula, ...]:
+        return self.parts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class And(Junction):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Or(Junction):
+    pass
+
+
+# Always in negation normal form.
+Formula = Atom | And | Or
+
+TRUE: Formula = And(())
+FALSE: Formula = Or(())

@@ -1,0 +1,85 @@
+"""A query is one question for a backend; an instance is a query with what a report says about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from nesalc.diagnostics import Span
+from nesalc.ir import graph, logic
+from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
+from nesalc.ir.simplify import simplify
+from nesalc.ir.tensor import Tensor
+
+# A value for each input of a query, by name, as a flat vector.
+Point = Mapping[str, Exact]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A model, or the part of one between two tensors, as a graph over placeholder inputs."""
+
+    path: str
+    inputs: tuple[Input, ...]  # Named as in the model, without a batch axis.
+    outputs: Mapping[str, Tensor]
+    onnx: bytes = field(repr=False)  # The original nodes of this part, self-contained, for the runtime.
+
+    def call(self, name: str, arguments: Sequence[Node]) -> Call:
+        """Inline the network on these arguments."""
+        placeholders = dict(zip(self.inputs, arguments, strict=True))
+        bodies = graph.substitute([output.node for output in self.outputs.values()], placeholders)
+        return Call(name, self, tuple(arguments), tuple(map(Output, bodies)))
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    network: Network
+    arguments: tuple[Node, ...]
+    results: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Does every input that satisfies the precondition and the premise satisfy the goal?"""
+
+    inputs: tuple[Input, ...]
+    precondition: Formula
+    goal: Formula
+    premise: Formula = TRUE  # The left side of a postcondition that is an implication.
+    calls: tuple[Call, ...] = ()  # In an order in which they can run.
+    outputs: Mapping[str, Tensor] = field(default_factory=dict)  # What a counterexample reports.
+
+    @cached_property
+    def negation(self) -> Formula:
+        """What a counterexample satisfies, as the user wrote it."""
+        return logic.conjoin([self.precondition, self.premise, logic.negate(self.goal)])
+
+    @cached_property
+    def violation(self) -> Formula:
+        """The same condition with its sugar removed: what solvers and targets work on."""
+        return simplify(self.negation)
+
+
+@dataclass(frozen=True)
+class Clause:
+    """A part of a postcondition, with the source text of the real values that it compares."""
+
+    text: str
+    span: Span
+    formula: Formula
+    values: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Instance:
+    file: str
+    property: str
+    parameters: Mapping[str, Exact]  # A family's variables.
+    query: Query
+    span: Span
+    clauses: tuple[Clause, ...] = ()  # The conjuncts of the goal.
+    guards: tuple[Clause, ...] = ()  # The left sides in a conjunction of implications.
+    time_limit: float | None = None  # From a row of instances.csv.

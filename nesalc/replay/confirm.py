@@ -1,0 +1,85 @@
+"""Deciding over the reals whether a formula is true at a point."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nesalc.bounds.interval import intervals
+from nesalc.ir.box import Box
+from nesalc.ir.evaluate import IrrationalError, evaluate_exactly
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.nodes import And, Atom, Formula, Input, Term
+from nesalc.ir.query import Point, Query
+
+
+def confirm(query: Query, point: Point) -> bool:
+    """Whether the point is a counterexample over the reals, beyond any doubt from rounding."""
+    return truth_at(query.violation, query.inputs, point) is True
+
+
+def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | None:
+    """The formula's truth; None if it is too close to call and fractions cannot follow the network."""
+    exact: dict[Term, Any] = {each: point[each.name] for each in inputs}
+    known = intervals([formula], {each: (v.rounded_down(), v.rounded_up()) for each, v in exact.items()})
+    decided: dict[Formula, bool | None] = {}
+
+    def decide(part: Formula) -> bool | None:
+        must, may = known[part]
+        if must == may:
+            return bool(must)
+        if part not in decided:
+            decided[part] = decide_exactly(part) if isinstance(part, Atom) else decide_parts(part)
+        return decided[part]
+
+    def decide_exactly(atom: Atom) -> bool | None:
+        try:
+            evaluate_exactly([atom], exact)
+        except IrrationalError:
+            return None
+        return bool(exact[atom])
+
+    def decide_parts(junction: Formula) -> bool | None:
+        assert not isinstance(junction, Atom)
+        neutral = isinstance(junction, And)
+        result: bool | None = neutral
+        for truth in map(decide, junction.parts):
+            if truth is None:
+                result = None
+            elif truth != neutral:
+                return truth
+        return result
+
+    return decide(formula)
+
+
+def as_point(inputs: Sequence[Input], joined: Exact) -> Point:
+    ends = np.cumsum([each.size for each in inputs])
+    return {each.name: joined[end - each.size : end] for each, end in zip(inputs, ends, strict=True)}
+
+
+def snap_into(box: Box, values: Array, dtype: type[np.floating[Any]]) -> Exact:
+    """The nearest floats of this type in the box, or a fraction where the box holds no such float."""
+    sides = []
+    for limits in (box.below, box.above):
+        inward = limits.values.rounded_down(dtype)
+        if limits.strict.any():
+            touching = limits.strict & ((Exact(inward) - limits.values).signs() == 0)
+            inward = np.where(touching, np.nextafter(inward, dtype(-np.inf)), inward)
+        sides.append(np.where(limits.present, inward, np.finfo(dtype).max))
+    lower, upper = -sides[0], sides[1]
+    with np.errstate(over="ignore"):
+        snapped = Exact(np.nan_to_num(np.clip(np.nan_to_num(values).astype(dtype), lower, upper)))
+    if (lower <= upper).all():
+        return snapped
+    middle = (box.above.values - box.below.values) * Exact.of(0.5)
+    return Exact.join([snapped, middle], lambda pair: np.where(lower <= upper, *pair))
+
+
+def witness_near(query: Query, box: Box, values: Array) -> Point | None:
+    """A confirmed counterexample next to rounded values for the joined inputs, in float32 if possible."""
+    for dtype in (np.float32, np.float64):
+        point = as_point(query.inputs, snap_into(box, values, dtype))
+        if confirm(query, point):
+            return point
+    return None
