@@ -1,0 +1,94 @@
+"""The `nesalc` command. Nothing here may import NumPy, whose threads are set up before it loads."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
+from nesalc.report.diagnostics import print_diagnostics
+from nesalc.version import VERSION
+
+COMMANDS = {
+    "check": "decide the properties in NeSAL programs, VNN-LIB queries or an instances.csv",
+    "lint": "compile without deciding, and report errors and warnings",
+    "emit": "write properties in another verifier's format",
+    "threshold": "find the value of a constant at which a property stops holding",
+    "inspect": "list a network's inputs, outputs and the tensors one can cut at",
+    "fmt": "format NeSAL programs",
+    "lsp": "serve an editor over standard input and output",
+    "rules": "infer rules from activations, prove them, and monitor with them",
+    "verify": "decide one query, as the VNN-LIB standard specifies",
+    "supports": "list capabilities, as the VNN-LIB standard specifies",
+}
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else list(argv)
+    if argv is None:
+        _set_up_process()
+    try:
+        args = _parser(arguments).parse_args(arguments)
+        status: int = args.run_command(args)
+        sys.stdout.flush()
+    except InputError as error:
+        print_diagnostics(error.diagnostics)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _abandon_output()
+        return PIPE_CLOSED
+    except MemoryError:
+        print_diagnostics([Diagnostic("out of memory")])
+        return BAD_INPUT
+    except OSError as error:
+        _abandon_output()
+        print_diagnostics([Diagnostic(str(error))])
+        return BAD_INPUT
+    return status
+
+
+def _set_up_process() -> None:
+    # Cores are shared out by `--jobs`, so no numeric library may start threads of its own.
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+def _abandon_output() -> None:
+    """Drop what standard output cannot take, or Python would try again on exit and print the failure."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _parser(arguments: list[str]) -> argparse.ArgumentParser:
+    chosen = next((word for word in arguments if not word.startswith("-")), None)
+    if chosen is not None and chosen not in COMMANDS:
+        hint = f"did you mean `nesalc check {chosen}`?" if os.path.isfile(chosen) else did_you_mean(chosen, COMMANDS)
+        raise InputError.at(None, f"`{chosen}` is not a command", hint or "`nesalc --help` lists them")
+    parser = argparse.ArgumentParser(
+        prog="nesalc", description="A compiler and verifier for properties of neural networks."
+    )
+    parser.add_argument("--name", action="version", version="nesalc", help="show the verifier's name and exit")
+    parser.add_argument("--version", action="version", version=VERSION)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:
+            module = importlib.import_module(f"nesalc.cli.commands.{name}")
+            module.configure(command)
+            command.set_defaults(run_command=module.run)
+    return parser

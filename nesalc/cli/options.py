@@ -1,0 +1,97 @@
+"""Flags that several commands share."""
+
+import argparse
+import math
+from pathlib import Path
+
+from nesalc.backends.registry import BACKEND_NAMES
+from nesalc.diagnostics import InputError
+from nesalc.driver.options import DEFAULT_TIMEOUT, LoadOptions, RunOptions
+
+
+def add_load_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to load")
+    group.add_argument(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        type=_definition,
+        metavar="NAME=VALUE",
+        help="replace a const, or the path of a network or data",
+    )
+    group.add_argument("--only", metavar="NAME", help="only this property")
+    group.add_argument(
+        "--network",
+        dest="networks",
+        action="append",
+        default=[],
+        type=_network,
+        metavar="[NAME=]PATH",
+        help="a network of a VNN-LIB query",
+    )
+    group.add_argument("--strict-types", action="store_true", help="refuse VNN-LIB queries that declare float types")
+
+
+def load_options(args: argparse.Namespace) -> LoadOptions:
+    networks = dict(args.networks)
+    if len(networks) < len(args.networks):
+        raise InputError.at(None, "two --network flags give the same network", "name each one: --network NAME=PATH")
+    return LoadOptions(dict(args.defines), args.only, networks, args.strict_types)
+
+
+def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each instance") -> None:
+    group = parser.add_argument_group("how to decide")
+    group.add_argument("--backend", choices=BACKEND_NAMES, default="auto", help="default: auto")
+    group.add_argument(
+        "--timeout",
+        type=seconds,
+        metavar="SECONDS",
+        help=f"wall-clock limit for {timeout_for} (default: {DEFAULT_TIMEOUT:g})",
+    )
+    group.add_argument("-j", "--jobs", type=_count, metavar="N", help="cores to use in all (default: every core)")
+    group.add_argument("--device", default="cpu", help="where bounds are computed: cpu (default) or cuda")
+    group.add_argument("--cegar", action="store_true", help="wrap the backend in abstraction refinement")
+    group.add_argument("--rules", type=Path, metavar="FILE", help="use inferred rules as lemmas")
+    group.add_argument("--no-differential", action="store_true", help="bound each call of similar networks alone")
+    group.add_argument("--cache", type=Path, metavar="DIR", help="keep verdicts here, and reuse them")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="run the instances on this Dask cluster")
+
+
+def run_options(args: argparse.Namespace) -> RunOptions:
+    return RunOptions(
+        backend=args.backend,
+        timeout=args.timeout,
+        jobs=args.jobs,
+        device=args.device,
+        differential=not args.no_differential,
+        cegar=args.cegar,
+        rules=args.rules,
+        cache=args.cache,
+        scheduler=args.scheduler,
+    )
+
+
+def seconds(text: str) -> float:
+    value = float(text)
+    if math.isnan(value) or value <= 0:
+        raise argparse.ArgumentTypeError(f"expected a positive number of seconds, not `{text}`")
+    return value
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not `{text}`")
+    return int(text)
+
+
+def _definition(text: str) -> tuple[str, str]:
+    name, _, value = map(str.strip, text.partition("="))
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not `{text}`")
+    return name, value
+
+
+def _network(text: str) -> tuple[str | None, Path]:
+    name, separator, path = text.partition("=")
+    return (name, Path(path)) if separator and not Path(text).is_file() else (None, Path(text))

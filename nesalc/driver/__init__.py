@@ -1,0 +1,1 @@
+"""Running instances: loading, workers, deadlines, shared work, vacuity and the cache."""

@@ -1,0 +1,62 @@
+"""What to load, and how to run it."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nesalc.ir.exact import Array
+from nesalc.ir.query import Instance
+from nesalc.outcome import Backend
+
+DEFAULT_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    defines: Mapping[str, str] = field(default_factory=dict)
+    only: str | None = None
+    networks: Mapping[str | None, Path] = field(default_factory=dict)  # Of VNN-LIB queries.
+    strict_types: bool = False
+    models: Mapping[str, bytes] = field(default_factory=dict)  # In place of a program's networks, by name.
+    arrays: Mapping[str, Array] = field(default_factory=dict)  # In place of its data.
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    backend: str = "auto"
+    timeout: float | None = None  # For each instance, in place of its own limit.
+    jobs: int | None = None  # Every core by default.
+    device: str = "cpu"
+    differential: bool = True
+    cegar: bool = False
+    rules: Path | None = None
+    cache: Path | None = None
+    scheduler: str | None = None  # The address of a Dask cluster.
+    references: bool = False  # Whether counterexamples carry the centre of their region, for pictures.
+    start_method: str = "fork" if sys.platform == "linux" else "spawn"
+
+    @property
+    def cores(self) -> int:
+        if self.jobs is not None:
+            return self.jobs
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+    def time_limit(self, instance: Instance) -> float:
+        return next(limit for limit in (self.timeout, instance.time_limit, DEFAULT_TIMEOUT) if limit is not None)
+
+    def make_backend(self) -> Backend:
+        """The chosen backend inside its passes. Raises `InputError` if it cannot run here."""
+        from nesalc.backends.registry import make_backend
+
+        backend = make_backend(self.backend, device=self.device, differential=self.differential)
+        if self.cegar:
+            from nesalc.passes.cegar import Cegar
+
+            backend = Cegar(backend)
+        if self.rules is not None:
+            from nesalc.rules.lemmas import with_rules
+
+            backend = with_rules(backend, self.rules)
+        return backend
