@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
+from nesalc.driver.blas import use_one_thread
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.version import VERSION
 
@@ -28,8 +29,6 @@ COMMANDS = {
 BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,8 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _set_up_process() -> None:
-    # Cores are shared out by `--jobs`, so no numeric library may start threads of its own.
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+    use_one_thread()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -9,6 +9,12 @@ from nesalc.diagnostics import InputError
 from nesalc.driver.options import DEFAULT_TIMEOUT, LoadOptions, RunOptions
 
 
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="a .nesal program, a .vnnlib query or an instances.csv"
+    )
+
+
 def add_load_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to load")
     group.add_argument(

@@ -1,0 +1,119 @@
+"""`nesalc check`: decide every instance, and report."""
+
+import argparse
+import sys
+import time
+from collections import deque
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from nesalc.cli import INTERRUPTED, options
+from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.driver.load import Loaded, load_files
+from nesalc.driver.report import Report
+from nesalc.driver.result import Refusal, Result
+from nesalc.driver.run import run_tasks
+from nesalc.driver.schedule import families
+from nesalc.files import write_atomically
+from nesalc.report.depfile import render_depfile
+from nesalc.report.diagnostics import print_diagnostics
+from nesalc.report.json import render_json
+from nesalc.report.progress import ProgressBar
+from nesalc.report.style import Paint
+from nesalc.report.text import TextReport
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    options.add_load_options(parser)
+    options.add_run_options(parser)
+    group = parser.add_argument_group("what to write")
+    group.add_argument("--format", choices=("text", "json", "junit"), default="text", help="default: text")
+    group.add_argument("--out", type=Path, metavar="DIR", help="write counterexamples, pictures and an HTML report")
+    group.add_argument("--deny-warnings", action="store_true", help="exit with status 1 on a warning")
+    group.add_argument("--depfile", type=Path, metavar="FILE", help="list the files read, for Make or Ninja")
+    group.add_argument(
+        "--depfile-target", type=Path, metavar="NAME", help="the rule's target (default: FILE without its extension)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    started = time.monotonic()
+    loaded = load_files(args.files, options.load_options(args), defer_rows=True)
+    text = TextReport(Paint.for_stream(sys.stdout)) if args.format == "text" else None
+    report = _decide(loaded, args, text)
+    if text is None:
+        print(_document(report, args))
+    elif report.results or report.unfinished:
+        print(text.summary(report, time.monotonic() - started))
+    _write_files(report, loaded, args)
+    return INTERRUPTED if report.unfinished and not report.errors else report.exit_status(args.deny_warnings)
+
+
+class _Transcript:
+    """Prints each property and its diagnostics in source order, as soon as it is complete."""
+
+    def __init__(self, loaded: Loaded, text: TextReport | None) -> None:
+        self.answers: dict[int, Result | Refusal] = {}
+        self._text = text
+        self._waiting = deque(families(loaded.tasks))
+        self._said: set[Diagnostic] = set()
+
+    def say(self, diagnostics: list[Diagnostic]) -> None:
+        print_diagnostics(each for each in dict.fromkeys(diagnostics) if each not in self._said)
+        self._said.update(diagnostics)
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self._waiting) and all(index in self.answers for index in reversed(self._waiting[0]))
+
+    def print_next(self) -> None:
+        answers = [self.answers[index] for index in self._waiting.popleft() if index in self.answers]
+        if self._text and (results := [each for each in answers if isinstance(each, Result)]):
+            print(self._text.family(results), flush=True)
+        self.say([each for answer in answers for each in answer.diagnostics])
+
+    def print_rest(self) -> None:
+        while self._waiting:
+            self.print_next()
+
+
+def _decide(loaded: Loaded, args: argparse.Namespace, text: TextReport | None) -> Report:
+    transcript = _Transcript(loaded, text)
+    transcript.say(loaded.errors + loaded.warnings)
+    answers = run_tasks(loaded.tasks, replace(options.run_options(args), references=args.out is not None))
+    try:
+        with closing(ProgressBar(len(loaded.tasks))) as bar, closing(answers):
+            for index, answer in answers:
+                transcript.answers[index] = answer
+                bar.advance()
+                while transcript.is_ready:
+                    with bar.hidden():
+                        transcript.print_next()
+    except KeyboardInterrupt:
+        transcript.say([Diagnostic("interrupted; these are the results so far", severity="note")])
+    except InputError as error:
+        transcript.say(list(error.diagnostics))
+        loaded.errors += error.diagnostics
+    transcript.print_rest()
+    return Report.of(loaded, transcript.answers)
+
+
+def _document(report: Report, args: argparse.Namespace) -> str:
+    if args.format == "json":
+        return render_json(report)
+    from nesalc.report.junit import render_junit
+
+    return render_junit(report, args.deny_warnings)
+
+
+def _write_files(report: Report, loaded: Loaded, args: argparse.Namespace) -> None:
+    if args.depfile is not None:
+        read = [*loaded.dependencies, *([args.rules] if args.rules else [])]
+        target = args.depfile_target or args.depfile.parent / args.depfile.stem
+        write_atomically(args.depfile, render_depfile(target, read))
+    if args.out is not None:
+        from nesalc.report.folder import write_folder
+
+        print(f"report: {write_folder(args.out, report)}", file=sys.stderr)

@@ -1,0 +1,120 @@
+"""Running instances on a Dask cluster, whose workers need none of our files."""
+
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nesalc.diagnostics import InputError
+from nesalc.driver.cache import Cache
+from nesalc.driver.decider import undecided
+from nesalc.driver.load import Task
+from nesalc.driver.options import RunOptions
+from nesalc.driver.parcel import Bulk, Parcel
+from nesalc.driver.result import Refusal, Result
+from nesalc.driver.run import run_instances
+from nesalc.driver.schedule import families
+from nesalc.ir.query import Instance
+from nesalc.version import VERSION
+
+_LARGEST_BATCH = 50
+_CONNECT_SECONDS = 10
+
+Answers = Iterator[tuple[int, Result | Refusal]]
+
+
+def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
+    """Rows are read and the cache is kept here, where the files are."""
+    if options.rules is not None:
+        raise InputError.at(None, "--rules cannot be used with --scheduler", "the workers cannot read the rule file")
+    cache = None if options.cache is None else Cache(options.cache, options)
+    with _connect(options.scheduler) as client:
+        batches = _Batches(client, replace(options, scheduler=None, cache=None, jobs=1))
+        notes = {}
+        for family in families(tasks):
+            wanted: dict[int, Instance] = {}
+            for index in family:
+                task = tasks[index]
+                try:
+                    instance, notes[index] = (task, ()) if isinstance(task, Instance) else task.load()
+                except InputError as error:
+                    yield index, Refusal(error.diagnostics)
+                    continue
+                if cache is not None and (known := cache.recall(instance)):
+                    yield index, known.noting(notes[index])
+                else:
+                    wanted[index] = instance
+            batches.submit(wanted, len(tasks))
+        for index, instance, result in batches.results():
+            yield index, (result if cache is None else cache.keep(instance, result)).noting(notes[index])
+
+
+def _connect(address: str | None) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError.at(None, "--scheduler needs Dask", "run `pip install 'nesalc[cluster]'`") from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        hint = "give the address that `dask scheduler` prints"
+        raise InputError.at(None, f"cannot reach a scheduler at {address}: {error}", hint) from None
+
+
+class _Batches:
+    """Siblings travel together, since they share their work."""
+
+    def __init__(self, client: Any, options: RunOptions) -> None:
+        self._client = client
+        self._options = options
+        self._threads = max(sum(client.nthreads().values()), 1)
+        self._bulk: dict[str, Any] = {}
+        self._running: dict[Any, list[tuple[int, Instance]]] = {}
+
+    def submit(self, family: dict[int, Instance], total: int) -> None:
+        members = list(family.items())
+        size = min(max(total // (4 * self._threads), 1), _LARGEST_BATCH)
+        for start in range(0, len(members), size):
+            batch = members[start : start + size]
+            parcel, bulk = Parcel.pack([instance for _, instance in batch])
+            parts = {name: self._send_once(name, part) for name, part in bulk.items()}
+            future = self._client.submit(_decide, VERSION, parcel, parts, self._options, pure=False)
+            self._running[future] = batch
+
+    def _send_once(self, name: str, part: object) -> Any:
+        if name not in self._bulk:
+            # A task, not `scatter`: the scheduler keeps a task, and can run it again when a worker is lost.
+            self._bulk[name] = self._client.submit(_same, part, key=f"nesalc-{VERSION}-{name}")
+        return self._bulk[name]
+
+    def results(self) -> Iterator[tuple[int, Instance, Result]]:
+        from distributed import as_completed
+
+        for future in as_completed(list(self._running), loop=self._client.loop):
+            batch = self._running.pop(future)
+            try:
+                results = future.result()
+            except InputError:
+                raise
+            except Exception as error:
+                reason = f"the cluster could not run it: {type(error).__name__}: {error}"
+                results = [undecided(instance, self._options, reason) for _, instance in batch]
+            for (index, instance), result in zip(batch, results, strict=True):
+                yield index, instance, result
+
+
+def _same(part: object) -> object:
+    return part
+
+
+def _decide(version: str, parcel: Parcel, bulk: Bulk, options: RunOptions) -> list[Result]:
+    """On a Dask worker: a process of our own, so that the time limit is as hard as anywhere."""
+    if version != VERSION:
+        raise InputError.at(None, f"a worker has nesalc {VERSION}, not {version}", "install the same version on all")
+    # Dask's workers are daemons, which may have no children lest they be orphaned. Ours follow their parent.
+    multiprocessing.current_process().daemon = False
+    method = "spawn"
+    if "forkserver" in multiprocessing.get_all_start_methods():  # As safe as spawning among Dask's threads.
+        method = "forkserver"
+        multiprocessing.set_forkserver_preload(["nesalc.driver.worker", "nesalc.backends.auto"])
+    return list(run_instances(parcel.open(bulk), replace(options, start_method=method)))

@@ -1,0 +1,50 @@
+"""From a confirmed witness to what a user sees: the replay, and the clause that fails there."""
+
+import numpy as np
+
+from nesalc.driver.result import Counterexample, FailedClause
+from nesalc.ir.box import split_box
+from nesalc.ir.evaluate import evaluate
+from nesalc.ir.exact import Array
+from nesalc.ir.query import Instance, Point, Query
+from nesalc.ir.simplify import simplify
+from nesalc.replay.confirm import truth_at
+from nesalc.replay.runtime import replay
+
+
+def explain(instance: Instance, point: Point, references: bool) -> Counterexample:
+    query = instance.query
+    replayed = replay(query, point)
+    inputs = {each.name: point[each.name].floats.reshape(each.shape) for each in query.inputs}
+    clause = _failed_clause(instance, point)
+    centres = _centres(query) if references else {}
+    return Counterexample(inputs, replayed.outputs, replayed.replayed, point, clause, centres)
+
+
+def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:
+    inputs, clauses = instance.query.inputs, instance.clauses
+    given = {each: point[each.name].floats.reshape(-1, 1) for each in inputs}
+    if len(clauses) > 1:
+        # Doubles only set the order of the search: at a tie they can be wrong either way.
+        rounded = evaluate([clause.formula for clause in clauses], given)
+        suspects = sorted(clauses, key=lambda clause: bool(rounded[clause.formula][0]))
+        failed = next((each for each in suspects if truth_at(simplify(each.formula), inputs, point) is False), None)
+    else:
+        failed = clauses[0] if clauses else None
+    if failed is None:
+        return None
+    known = evaluate([tensor.node for tensor in failed.values.values()], given)
+    values = {text: known[tensor.node][:, 0].reshape(tensor.shape) for text, tensor in failed.values.items()}
+    return FailedClause(failed.text, failed.span, values)
+
+
+def _centres(query: Query) -> dict[str, Array]:
+    """The middle of each input's box, where that differs between elements, as it does around a reference image."""
+    box, _ = split_box(query.violation, query.inputs)
+    with np.errstate(all="ignore"):
+        middles = np.split((box.lower + box.upper) / 2, np.cumsum([each.size for each in query.inputs])[:-1])
+    return {
+        each.name: middle.reshape(each.shape)
+        for each, middle in zip(query.inputs, middles, strict=False)
+        if np.isfinite(middle).all() and np.ptp(middle) > 0
+    }

@@ -1,0 +1,77 @@
+"""Everything that a worker does for one task, from loading it to judging its proof."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from nesalc.backends.registry import make_backend
+from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.driver.cache import Cache
+from nesalc.driver.counterexample import explain
+from nesalc.driver.load import Task
+from nesalc.driver.options import RunOptions
+from nesalc.driver.result import Refusal, Result
+from nesalc.driver.sharing import Memory
+from nesalc.driver.vacuity import Vacuity
+from nesalc.ir.query import Instance
+from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
+
+# Gives the answer that stands if the worker says nothing more within so many seconds.
+Promise = Callable[[Result, float], None]
+
+# What may follow a verdict that took all of its time. With the pool's grace they stay under a second.
+_VACUITY_SECONDS = 0.4
+_REPLAY_SECONDS = 0.4
+
+
+class Decider:
+    def __init__(self, options: RunOptions, cores: Callable[[], int], promise: Promise) -> None:
+        self.memory = Memory()
+        self._options = options
+        self._cores = cores
+        self._promise = promise
+        self._backend = options.make_backend()
+        self._cache = None if options.cache is None else Cache(options.cache, options)
+        # Vacuity is a search for one input, which `auto` does best whatever gave the proof.
+        self._vacuity = Vacuity(partial(self.memory.solve, make_backend("auto", device=options.device)))
+
+    def decide(self, task: Task) -> Result | Refusal:
+        if isinstance(task, Instance):
+            return self._recall_or_solve(task)
+        try:
+            instance, notes = task.load()
+        except InputError as error:
+            return Refusal(error.diagnostics)
+        return self._recall_or_solve(instance).noting(notes)
+
+    def _recall_or_solve(self, instance: Instance) -> Result:
+        budget = Budget(time.monotonic() + self._options.time_limit(instance), self._cores)
+        self._promise(undecided(instance, self._options, OUT_OF_TIME), budget.remaining + _REPLAY_SECONDS)
+        if self._cache is None:
+            return self._solve(instance, budget)
+        return self._cache.recall(instance) or self._cache.keep(instance, self._solve(instance, budget))
+
+    def _solve(self, instance: Instance, budget: Budget) -> Result:
+        outcome = self.memory.solve(self._backend, instance.query, budget)
+        result = Result.of(instance, outcome)
+        if outcome.witness is not None:
+            return replace(result, counterexample=explain(instance, outcome.witness, self._options.references))
+        if outcome.verdict is not Verdict.HOLDS:
+            return result
+        budget = replace(budget, deadline=max(budget.deadline, time.monotonic() + _VACUITY_SECONDS))
+        self._promise(result, budget.remaining)
+        return self._vacuity.of_proof(instance, result, budget)
+
+
+def undecided(instance: Instance, options: RunOptions, reason: str) -> Result:
+    return Result.of(instance, Outcome(Verdict.UNKNOWN, options.backend, reason=reason))
+
+
+def cut_short(task: Task, promised: Result | None, options: RunOptions, cause: str) -> Result | Refusal:
+    """What stands for a task that its worker could not finish. A proof survives the check of its vacuity."""
+    if promised is not None:
+        return promised if promised.verdict is Verdict.HOLDS else replace(promised, reason=cause)
+    if isinstance(task, Instance):
+        return undecided(task, options, cause)
+    return Refusal((Diagnostic(f"the row could not be loaded: {cause}", task.row.span),))

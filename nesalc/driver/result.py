@@ -1,0 +1,98 @@
+"""What a run says about an instance. Results hold no graph, so they are cheap to send and to keep."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from nesalc.diagnostics import Diagnostic, Span
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.query import Instance, Point
+from nesalc.outcome import Abstraction, Outcome, Progress, Verdict
+
+
+@dataclass(frozen=True)
+class FailedClause:
+    """A part of the postcondition that is false at a counterexample, with the values that it compares."""
+
+    text: str
+    span: Span
+    values: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    inputs: Mapping[str, Array]  # The nearest doubles, in their declared shapes.
+    outputs: Mapping[str, Array]
+    replayed: bool  # Whether ONNX Runtime also breaks the property here.
+    point: Point = field(repr=False)
+    clause: FailedClause | None = None
+    references: Mapping[str, Array] = field(default_factory=dict, repr=False)  # The centre of an input's region.
+
+    @property
+    def exact(self) -> Mapping[str, Any] | None:
+        """The inputs as nested lists of strings such as `"1/3"`, where doubles cannot hold them."""
+        if all(_fits_doubles(values) for values in self.point.values()):
+            return None
+        return {name: _strings(self.point[name], values) for name, values in self.inputs.items()}
+
+
+def _fits_doubles(values: Exact) -> bool:
+    return values.is_double or values.fractions() == values.floats.ravel().tolist()
+
+
+def _strings(values: Exact, like: Array) -> Any:
+    cells = like.astype(object)
+    cells.flat = [str(fraction) for fraction in values.fractions()]
+    return cells.tolist()
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    property: str
+    instance: Mapping[str, Any]  # A family's variables, as numbers or nested lists.
+    verdict: Verdict
+    backend: str
+    span: Span = field(repr=False)
+    seconds: float = 0.0
+    vacuous: bool | None = None  # None unless it holds and this was decided.
+    reason: str | None = None  # Why it is unknown.
+    counterexample: Counterexample | None = field(default=None, repr=False)
+    progress: Progress | None = None
+    cegar: Abstraction | None = None
+    cached: bool = False
+    notes: tuple[str, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()  # Warnings about a proof, and notes from loading a row.
+    idle_guards: tuple[int, ...] | None = field(default=None, repr=False)  # None until every guard is decided.
+
+    @classmethod
+    def of(cls, instance: Instance, outcome: Outcome) -> Self:
+        parameters = {name: plain_numbers(value) for name, value in instance.parameters.items()}
+        return cls(
+            instance.file,
+            instance.property,
+            parameters,
+            outcome.verdict,
+            outcome.backend,
+            instance.span,
+            reason=outcome.reason,
+            progress=outcome.progress,
+            cegar=outcome.abstraction,
+            notes=outcome.notes,
+        )
+
+    def noting(self, diagnostics: Iterable[Diagnostic]) -> Self:
+        return replace(self, diagnostics=(*self.diagnostics, *diagnostics))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Stands for the result of a row that could not be loaded."""
+
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def plain_numbers(value: Exact) -> Any:
+    """A number or nested lists of them, whole where all of them are."""
+    floats = value.floats
+    return (floats.astype(int) if (abs(floats) < 2**53).all() and not (floats % 1).any() else floats).tolist()

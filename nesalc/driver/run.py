@@ -1,0 +1,40 @@
+"""Running tasks, on this machine's cores or on a cluster."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from nesalc.bounds.arrays import check_device
+from nesalc.driver.load import Task
+from nesalc.driver.options import RunOptions
+from nesalc.driver.pool import Pool
+from nesalc.driver.result import Refusal, Result
+from nesalc.ir.query import Instance
+
+__all__ = ["RunOptions", "run_instances", "run_tasks"]
+
+
+def run_tasks(tasks: Sequence[Task], options: RunOptions) -> Generator[tuple[int, Result | Refusal]]:
+    """Each task's position and answer, as they finish. Closing the generator ends the workers."""
+    if options.scheduler is not None:
+        from nesalc.driver.cluster import run_on_cluster
+
+        yield from run_on_cluster(tasks, options)
+        return
+    check_device(options.device)
+    options.make_backend()  # Refuses what cannot run, and imports once what every forked worker needs.
+    if options.device != "cpu":
+        options = replace(options, start_method="spawn")  # CUDA does not survive a fork.
+    yield from Pool(tasks, options).run()
+
+
+def run_instances(instances: Sequence[Instance], options: RunOptions) -> Iterator[Result]:
+    """The results in order, each as soon as those before it are in."""
+    early: dict[int, Result] = {}
+    with closing(run_tasks(instances, options)) as answers:
+        for wanted in range(len(instances)):
+            while wanted not in early:
+                index, answer = next(answers)
+                assert isinstance(answer, Result)
+                early[index] = answer
+            yield early.pop(wanted)

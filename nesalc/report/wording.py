@@ -1,0 +1,113 @@
+"""How results and their values are put into words, for every format that people read."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from nesalc.driver.result import Counterexample, Result
+from nesalc.outcome import Verdict
+from nesalc.report.style import counted
+
+# From worst to best. A family goes by its worst.
+MARKS = {"violated": "✗", "unknown": "?", "vacuous": "○", "holds": "✓"}
+
+_SHOWN_VALUES = 10
+_SHOWN_TEXT = 200
+
+
+def status(result: Result) -> str:
+    return "vacuous" if result.vacuous else result.verdict.value
+
+
+def worst(results: Iterable[Result]) -> Result:
+    return min(results, key=lambda result: list(MARKS).index(status(result)))
+
+
+def by_property(results: Iterable[Result]) -> list[list[Result]]:
+    """Each family, and each instance that has none."""
+    runs = groupby(results, lambda each: (each.file, each.property) if each.instance else id(each))
+    return [list(members) for _, members in runs]
+
+
+def tally(results: Iterable[Result]) -> str:
+    counts = Counter(map(status, results))
+    holding = counts["holds"] + counts["vacuous"]
+    vacuously = f" ({counts['vacuous']:,} vacuously)" if counts["vacuous"] else ""
+    parts = [counted(holding, "holds", "hold") + vacuously] if holding else []
+    return ", ".join(parts + [f"{counts[each]:,} {each}" for each in ("violated", "unknown") if counts[each]])
+
+
+def headline(family: list[Result]) -> str:
+    if len(family) > 1:
+        return f"{len(family):,} instances: {tally(family)}"
+    verdict = "holds vacuously" if family[0].vacuous else family[0].verdict.value
+    return f"{verdict} for {bindings(family[0].instance)}" if family[0].instance else verdict
+
+
+def title(name: str, instance: Mapping[str, Any]) -> str:
+    return f"{name}[{bindings(instance)}]" if instance else name
+
+
+def bindings(instance: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {numbers(value)}" for name, value in instance.items())
+
+
+def numbers(values: Any) -> str:
+    """A number, a short list, or the start of a long one with its shape and range."""
+    array = np.asarray(values)
+    flat = array.ravel()
+    shown = flat if flat.size <= _SHOWN_VALUES else flat[:4]
+    listed = ", ".join(str(each) if isinstance(each, int) else f"{each + 0.0:.6g}" for each in shown.tolist())
+    if flat.size > _SHOWN_VALUES:
+        shape = "×".join(map(str, array.shape))
+        return f"[{listed}, ...]  ({shape} values from {flat.min() + 0.0:.4g} to {flat.max() + 0.0:.4g})"
+    return f"[{listed}]" if array.ndim else listed
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _SHOWN_TEXT else line[:_SHOWN_TEXT] + " ..."
+
+
+def failure(example: Counterexample) -> list[str]:
+    """The clause that failed, and the values in it."""
+    if example.clause is None:
+        return []
+    values = [f"  {one_line(text)} = {numbers(value)}" for text, value in example.clause.values.items()]
+    return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values[:_SHOWN_VALUES]]
+
+
+def witness(example: Counterexample) -> list[str]:
+    """The inputs, and the outputs that the failed clause does not show already."""
+    shown = example.clause.values if example.clause else {}
+    exact = {name: np.ravel(cells) for name, cells in (example.exact or {}).items()}
+    lines = [
+        f"{name} = {numbers(values)}"
+        + (f", exactly {', '.join(exact[name])}" if name in exact and values.size <= _SHOWN_VALUES else "")
+        for name, values in {**example.inputs, **example.outputs}.items()
+        if name not in shown or name in exact
+    ]
+    return ["counterexample:", *(f"  {line}" for line in lines)] if lines else []
+
+
+def remarks(result: Result) -> list[str]:
+    """Whatever qualifies the verdict."""
+    lines = [result.reason] if result.reason else []
+    if progress := result.progress:
+        bound = "" if progress.bound is None else f"; no input breaks it by more than {progress.bound:.4g}"
+        lines.append(f"{np.floor(progress.proved * 1000) / 10:g}% of the search space is proved{bound}")
+    if result.counterexample and not result.counterexample.replayed:
+        lines.append("this breaks the property over the reals, but not after ONNX Runtime's rounding")
+    if result.verdict is Verdict.HOLDS and result.vacuous is None:
+        lines.append("whether it holds only vacuously could not be decided")
+    if cegar := result.cegar:
+        lines.append(f"cegar: {cegar.abstract:,} of {cegar.neurons:,} ReLUs, {counted(cegar.rounds, 'round')}")
+    return [*lines, *result.notes]
+
+
+def details(result: Result) -> list[str]:
+    example = result.counterexample
+    return [*failure(example), *witness(example), *remarks(result)] if example else remarks(result)
