@@ -1,1 +1,53 @@
 """A compiler and verifier for properties of neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nesalc.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from nesalc.api import check, emit_files
+    from nesalc.diagnostics import Diagnostic, InputError
+    from nesalc.driver.report import Report
+    from nesalc.driver.result import Counterexample, Result
+    from nesalc.emit import Emitted
+    from nesalc.outcome import Verdict
+    from nesalc.rules.monitor import Monitor
+
+__all__ = [
+    "Counterexample",
+    "Diagnostic",
+    "Emitted",
+    "InputError",
+    "Monitor",
+    "Report",
+    "Result",
+    "Verdict",
+    "__version__",
+    "check",
+    "emit_files",
+]
+
+# Imported on first use: the command sets up NumPy's threads before it loads, and pytest imports us in every run.
+_HOMES = {
+    "Counterexample": "driver.result",
+    "Diagnostic": "diagnostics",
+    "Emitted": "emit",
+    "InputError": "diagnostics",
+    "Monitor": "rules.monitor",
+    "Report": "driver.report",
+    "Result": "driver.result",
+    "Verdict": "outcome",
+    "check": "api",
+    "emit_files": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nesalc' has no attribute {name!r}")
+    return getattr(import_module(f"nesalc.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -55,7 +55,7 @@ def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each in
         metavar="SECONDS",
         help=f"wall-clock limit for {timeout_for} (default: {DEFAULT_TIMEOUT:g})",
     )
-    group.add_argument("-j", "--jobs", type=_count, metavar="N", help="cores to use in all (default: every core)")
+    group.add_argument("-j", "--jobs", type=count, metavar="N", help="cores to use in all (default: every core)")
     group.add_argument("--device", default="cpu", help="where bounds are computed: cpu (default) or cuda")
     group.add_argument("--cegar", action="store_true", help="wrap the backend in abstraction refinement")
     group.add_argument("--rules", type=Path, metavar="FILE", help="use inferred rules as lemmas")
@@ -85,7 +85,7 @@ def seconds(text: str) -> float:
     return value
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not `{text}`")
     return int(text)
