@@ -1,0 +1,76 @@
+"""The files for a list of instances: their names, their headers, and the table that pairs queries with models."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import PurePath
+
+from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
+from nesalc.emit.target import Job, Product, identifiers
+from nesalc.ir.printer import constant_text
+from nesalc.ir.query import Instance
+
+# Each target's extension.
+TARGETS = {"smtlib": ".smt2", "marabou": ".ipq", "vnnlib": ".vnnlib", "vnnlib2": ".vnnlib", "ir": ".ir"}
+
+ONLY_UNSAT_CARRIES = "This is an abstraction of the property: only `unsat` carries over to it."
+
+_DEFAULT_SECONDS = 300
+_LONGEST_STEM = 100
+
+
+@dataclass(frozen=True)
+class Emitted:
+    files: Mapping[str, bytes]  # By relative path.
+    warnings: tuple[Diagnostic, ...] = ()
+
+
+def emit(instances: Sequence[Instance], target: str, only_unsat_carries: bool = False) -> Emitted:
+    """Raises `InputError` for all the instances that the target cannot express."""
+    if target not in TARGETS:
+        hint = did_you_mean(target, TARGETS) or f"choose from {', '.join(TARGETS)}"
+        raise InputError.at(None, f"there is no target `{target}`", hint)
+    products = _translate([Job(each, target, _header(each, only_unsat_carries)) for each in instances])
+    stems = identifiers(map(_stem, instances), also=".-")
+    files: dict[str, bytes] = {}
+    stored: dict[bytes, str] = {}  # A family shares its models.
+    table = io.StringIO()
+    for instance, stem, product in zip(instances, stems, products, strict=True):
+        files[stem + TARGETS[target]] = product.query.encode()
+        if product.models:
+            paths = [(name, stored.setdefault(model, f"onnx/{stem}/{name}.onnx")) for name, model in product.models]
+            row = [paths[0][1] if len(paths) == 1 else repr(paths), stem + TARGETS[target]]
+            csv.writer(table, lineterminator="\n").writerow([*row, f"{instance.time_limit or _DEFAULT_SECONDS:g}"])
+    if stored:
+        files |= {path: model for model, path in stored.items()} | {"instances.csv": table.getvalue().encode()}
+    return Emitted(files, tuple(dict.fromkeys(warning for product in products for warning in product.warnings)))
+
+
+def _translate(jobs: Sequence[Job]) -> list[Product]:
+    products: list[Product] = []
+    refusals: list[Diagnostic] = []
+    for job in jobs:
+        try:
+            products.append(import_module(f"nesalc.emit.{job.target}").translate(job))
+        except InputError as error:
+            refusals += error.diagnostics
+    if refusals:
+        raise InputError(*dict.fromkeys(refusals))
+    return products
+
+
+def _stem(instance: Instance) -> str:
+    values = [f"{name}_{value.floats:g}" for name, value in instance.parameters.items() if not value.shape]
+    return "_".join([instance.property.lstrip(".-"), *values])[:_LONGEST_STEM] or "query"
+
+
+def _header(instance: Instance, only_unsat_carries: bool) -> tuple[str, ...]:
+    values = ", ".join(f"{name} = {constant_text(value)}" for name, value in instance.parameters.items())
+    place = PurePath(instance.span.file).name + (f":{instance.span.line}" if instance.span.line else "")
+    return (
+        f"Written by nesalc from {place}: property {instance.property}" + (f" for {values}" if values else ""),
+        ONLY_UNSAT_CARRIES if only_unsat_carries else "The property holds if its violation is `unsat`.",
+        *(f"Goal, line {clause.span.line}: {' '.join(clause.text.split())}" for clause in instance.clauses[:20]),
+    )

@@ -1,0 +1,129 @@
+"""VNN-LIB 1.0: a box, one fused ONNX model, and upper limits on its outputs."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from nesalc.bounds.query import node_bounds
+from nesalc.diagnostics import Diagnostic
+from nesalc.emit.cases import Case, Cases, as_cases
+from nesalc.emit.drift import drift
+from nesalc.emit.export import export
+from nesalc.emit.target import Job, Product, comment
+from nesalc.ir import build, graph
+from nesalc.ir.box import Box, Limits, split_box
+from nesalc.ir.exact import Exact
+from nesalc.ir.expand import max_as_relus
+from nesalc.ir.nodes import FALSE, Atom, Formula, Input, Max, Node, Term
+from nesalc.ir.printer import decimal_factor, decimal_text
+from nesalc.lower.problem import Problem
+
+_ONLY_UNSAT = "`unsat` still means that the property holds, but `sat` may be a near miss"
+
+
+def translate(job: Job) -> Product:
+    problem = Problem.of(job.instance.query).without_selects(bounded=True)
+    box, rest = split_box(problem.formula, problem.inputs)
+    if box.is_empty or problem.enclosure.is_empty:
+        rest, corners = FALSE, [[Fraction(0)] * len(box.lower)] * 2
+    else:
+        _require_bounds(job, problem)
+        corners = [_limits(box.below, problem.enclosure.below), _limits(box.above, problem.enclosure.above)]
+    cases = _never_trivial(as_cases(rest))
+    scalars = list(dict.fromkeys(node for case in (cases.common, *cases.alternatives) for node in case))
+    source = Input("X", (len(box.lower),))
+    terms, offset = build.affine_parts(_fuse(problem.inputs, source, build.concat(scalars)))
+    result = build.affine(terms, Exact.zeros(offset.size))
+    errors = drift(result, lambda: node_bounds(Atom(result, False), (source,), problem.enclosure))
+    if not (errors < np.finfo(np.float32).max).all():
+        job.refuse("some of its numbers are too large for float32", "use the target `smtlib` or `vnnlib2`")
+    limits = [error - value for value, error in zip(offset.fractions(), map(_few_digits, errors), strict=True)]
+    lines = [
+        *_declarations(problem.inputs, len(scalars)),
+        *_box_assertions(*corners),
+        *_output_assertions(cases, {node: f"(<= Y_{i} {_at_least(limits[i])})" for i, node in enumerate(scalars)}),
+    ]
+    rounded = errors.any() or any(decimal_factor(v.denominator) > 1 for v in (*limits, *corners[0], *corners[1]))
+    text = comment(";", job.header) + "\n".join(lines) + "\n"
+    return Product(text, (("fused", export(source, result)),), tuple(_warnings(job, box, rest, rounded)))
+
+
+def _require_bounds(job: Job, problem: Problem) -> None:
+    bounded = problem.enclosure.below.present & problem.enclosure.above.present
+    ends = np.cumsum([each.size for each in problem.inputs])
+    for each, own in zip(problem.inputs, np.split(bounded, ends), strict=False):
+        if not own.all():
+            hint = "bound every input in the precondition, or use the target `smtlib` or `vnnlib2`"
+            job.refuse(f"the input `{each.name}` is unbounded", hint)
+
+
+def _limits(stated: Limits, implied: Limits) -> list[Fraction]:
+    """The exact stated limit, unless the implied one is tighter."""
+    exact = stated.outward == implied.outward
+    return Exact.join([stated.values, implied.values], lambda pair: np.where(exact, *pair)).fractions()
+
+
+def _never_trivial(cases: Cases) -> Cases:
+    """The format has no `true` or `false`, and a model needs an output."""
+    if not cases.alternatives:
+        return Cases((build.constant(Exact.of(1)),), ((),))
+    return cases if cases.common or cases.alternatives[0] else Cases((build.constant(Exact.of(-1)),), ((),))
+
+
+def _fuse(inputs: tuple[Input, ...], source: Input, result: Node) -> Node:
+    parts = np.split(np.arange(source.size), np.cumsum([each.size for each in inputs]))
+    slices: dict[Term, Term] = {each: build.gather(source, part) for each, part in zip(inputs, parts, strict=False)}
+    joined = graph.substitute([result], slices)
+    return graph.rewrite(joined, lambda term: max_as_relus(term) if isinstance(term, Max) else term)[0]
+
+
+def _few_digits(error: float) -> Fraction:
+    return Fraction(10) ** (math.floor(math.log10(error)) + 1) if error else Fraction(0)
+
+
+def _at_least(value: Fraction) -> str:
+    return decimal_text(_rounded_up(value))
+
+
+def _rounded_up(value: Fraction) -> Fraction:
+    if decimal_factor(value.denominator) == 1:
+        return value
+    scale = 10 ** (17 + max(0, len(str(value.denominator)) - len(str(abs(value.numerator)))))
+    return Fraction(math.ceil(value * scale), scale)
+
+
+def _declarations(inputs: tuple[Input, ...], outputs: int) -> Iterator[str]:
+    start = 0
+    for each in inputs:
+        yield comment("\n;", [f"{each.name}: real{list(each.shape)}, in row-major order"]).rstrip()
+        yield from (f"(declare-const X_{index} Real)" for index in range(start, start + each.size))
+        start += each.size
+    yield "\n; The values that the negated property compares."
+    yield from (f"(declare-const Y_{index} Real)" for index in range(outputs))
+
+
+def _box_assertions(below: list[Fraction], above: list[Fraction]) -> Iterator[str]:
+    yield ""
+    for index, (low, high) in enumerate(zip(below, above, strict=True)):
+        yield f"(assert (>= X_{index} {decimal_text(-_rounded_up(low))}))"
+        yield f"(assert (<= X_{index} {_at_least(high)}))"
+
+
+def _output_assertions(cases: Cases, comparisons: dict[Node, str]) -> Iterator[str]:
+    def conjunction(case: Case) -> str:
+        return f"    (and {' '.join(comparisons[node] for node in case)})"
+
+    yield ""
+    yield from (f"(assert {comparisons[node]})" for node in cases.common)
+    if cases.alternatives[0]:
+        yield from ("(assert (or", *map(conjunction, cases.alternatives), "))")
+
+
+def _warnings(job: Job, box: Box, rest: Formula, rounded: bool) -> Iterator[Diagnostic]:
+    strict_atoms = any(isinstance(term, Atom) and term.strict for term in graph.walk([rest]))
+    if strict_atoms or box.below.strict.any() or box.above.strict.any():
+        yield job.warning("VNN-LIB 1.0 has no strict comparisons, so they are written as non-strict ones", _ONLY_UNSAT)
+    if rounded:
+        yield job.warning("some numbers have no exact form in the target, so limits are rounded outward", _ONLY_UNSAT)

@@ -1,0 +1,105 @@
+"""A query's violation, with new inputs in place of the nodes that linear rows and ReLUs cannot define."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from nesalc.bounds.interval import Interval
+from nesalc.bounds.query import node_bounds
+from nesalc.ir import build, graph, logic
+from nesalc.ir.box import Box
+from nesalc.ir.exact import Exact
+from nesalc.ir.expand import max_as_relus
+from nesalc.ir.nodes import Activation, Formula, Function, Input, Max, Node, Select, Softmax, Term
+from nesalc.ir.query import Query
+from nesalc.ir.simplify import simplify
+from nesalc.lower.region import coarsen, enclosing_box
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Do any values of the inputs satisfy the formula? The query's own inputs come first."""
+
+    inputs: tuple[Input, ...]
+    formula: Formula
+    labels: Mapping[Node, str] = field(default_factory=dict)  # The source's names for nodes.
+
+    @staticmethod
+    def of(query: Query) -> Problem:
+        labels: dict[Node, str] = {result: call.name for call in query.calls for result in call.results}
+        labels |= {tensor.node: name for name, tensor in query.outputs.items()}
+        return Problem(query.inputs, query.violation, labels)
+
+    @cached_property
+    def enclosure(self) -> Box:
+        return enclosing_box(self.formula, self.inputs)
+
+    @cached_property
+    def bounds(self) -> dict[Term, Interval]:
+        """On every term, where the formula is true. Only for an enclosure that is not empty."""
+        return node_bounds(self.formula, self.inputs, self.enclosure)
+
+    @cached_property
+    def curves(self) -> dict[Node, str]:
+        """The nodes that are not piecewise linear, with their functions' names."""
+        found: dict[Node, str] = {}
+        for term in graph.walk([self.formula]):
+            if isinstance(term, Softmax):
+                found[term] = "softmax"
+            elif isinstance(term, Activation) and term.function is not Function.RELU:
+                found[term] = term.function.value
+        return found
+
+    def without_selects(self, bounded: bool) -> Problem:
+        """An equivalent problem in which each `if` is an input that equals the branch taken."""
+        selects = [term for term in graph.walk([self.formula]) if isinstance(term, Select)]
+        if not selects:
+            return self
+        stand_ins = _stand_ins(dict.fromkeys(selects, "if"))
+        facts = [_takes_a_branch(stand_ins[select], select) for select in selects]
+        return self._replace(stand_ins, facts + (self._ranges(stand_ins) if bounded else []))
+
+    def without_curves(self) -> Problem:
+        """A relaxation in which each sigmoid, tanh or softmax is an input anywhere within its bounds."""
+        stand_ins = _stand_ins(self.curves)
+        return self._replace(stand_ins, self._ranges(stand_ins)) if stand_ins else self
+
+    def without_maxima(self) -> Problem:
+        roots: list[Term] = [self.formula, *self.labels]
+        formula, *named = graph.rewrite(roots, lambda term: max_as_relus(term) if isinstance(term, Max) else term)
+        return self._rebuilt(self.inputs, formula, named)
+
+    def _ranges(self, stand_ins: Mapping[Node, Input]) -> list[Formula]:
+        if self.enclosure.is_empty:
+            return [logic.disjoin([])]
+        facts = []
+        for node, stand_in in stand_ins.items():
+            lower, upper = coarsen(*self.bounds[node])
+            for side, limits in ((build.negate(stand_in), -lower), (stand_in, upper)):
+                finite = np.flatnonzero(np.isfinite(limits))
+                facts.append(logic.less(build.gather(side, finite), build.constant(Exact(limits[finite])), False))
+        return facts
+
+    def _replace(self, stand_ins: Mapping[Node, Input], facts: list[Formula]) -> Problem:
+        roots: list[Term] = [logic.conjoin([self.formula, *facts]), *self.labels]
+        formula, *named = graph.substitute(roots, stand_ins)
+        return self._rebuilt((*self.inputs, *stand_ins.values()), formula, named)
+
+    def _rebuilt(self, inputs: tuple[Input, ...], formula: Term, named: list[Term]) -> Problem:
+        assert isinstance(formula, Formula)
+        pairs = zip(named, self.labels.values(), strict=True)
+        return Problem(inputs, simplify(formula), {node: label for node, label in pairs if isinstance(node, Node)})
+
+
+def _stand_ins(kinds: Mapping[Node, str]) -> dict[Node, Input]:
+    """No input of a query has a space in its name."""
+    return {node: Input(f"{kind} {number}", (node.size,)) for number, (node, kind) in enumerate(kinds.items(), 1)}
+
+
+def _takes_a_branch(value: Input, select: Select) -> Formula:
+    branches = (select.condition, select.then), (logic.negate(select.condition), select.otherwise)
+    return logic.disjoin(logic.conjoin([guard, logic.equal(value, node)]) for guard, node in branches)

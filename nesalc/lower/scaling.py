@@ -1,0 +1,142 @@
+"""A circuit in doubles, shifted and scaled for solvers that work to absolute tolerances.
+
+Each variable gets a unit, a power of two, such that it ranges over at most `REACH` units and no coefficient
+exceeds 1. An error of one tolerance in any variable then moves the next by at most one tolerance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nesalc.ir.exact import Array
+from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows
+
+REACH = 256.0
+MARGIN = 2.0**-10  # A hundred times Marabou's coarsest tolerance, and a thousand times that of HiGHS.
+NEGLIGIBLE = 2.0**-20
+
+_PADDING = 2.0**-4  # Keeps every solution well inside the derived bounds, and those bounds apart.
+_LEAST_COEFFICIENT = 2.0**-23  # Solvers drop much smaller ones without a word.
+_LEAST_UNIT = 2.0**-200
+_ROUNDING = 2.0**-24  # The share of a unit that a row's rounding error may take.
+
+
+class UnscalableError(ArithmeticError):
+    """A variable has no bounds that doubles can hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Each target is its row plus its offset, give or take its error. Row i has the entries from `starts[i]`."""
+
+    targets: Array
+    starts: Array
+    columns: Array
+    values: Array
+    offsets: Array
+    errors: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """The variables are those of the circuit, and then one for each test, which passes if it is at most zero."""
+
+    lower: Array
+    upper: Array
+    centres: Array  # An input of the circuit is its centre plus its unit times the variable here.
+    units: Array
+    layers: tuple[Equations | Relu, ...]
+    tests: Array
+    in_equality: Array
+    condition: Condition
+
+    def inputs_at(self, values: Array) -> Array:
+        return np.asarray(self.centres + self.units * values[: len(self.units)])
+
+
+def scale(circuit: Circuit, plain_inputs: bool = False) -> Scaled:
+    """With `plain_inputs`, inputs of an ordinary range keep their own units."""
+    size, tests = circuit.input_count, len(circuit.names) + np.arange(len(circuit.tests.rows))
+    lower, upper = _finite_bounds(circuit)
+    layers = [*circuit.layers, Linear(tests, circuit.tests.rows)]
+    with np.errstate(all="ignore"):
+        centres = lower / 2 + upper / 2
+        centres[tests] = 0
+        for layer in layers:
+            if isinstance(layer, Relu):
+                centres[layer.sources] = centres[layer.targets] = 0
+        units = _power_above(np.maximum(upper - centres, centres - lower) / REACH)
+        if plain_inputs:
+            plain = np.flatnonzero(_is_ordinary(lower[:size], upper[:size]))
+            centres[plain], units[plain] = 0, 1
+        frame = _Frame(lower, upper, centres, units)
+        scaled = tuple(frame.linear(each) if isinstance(each, Linear) else frame.relu(each) for each in layers)
+        low, high = (lower - centres) / units, (upper - centres) / units
+    low[size:] -= _PADDING
+    high[size:] += _PADDING
+    for layer in layers:
+        if isinstance(layer, Relu):
+            low[layer.targets] = 0
+    return Scaled(low, high, centres[:size], units[:size], scaled, tests, circuit.tests.in_equality, circuit.condition)
+
+
+def _finite_bounds(circuit: Circuit) -> tuple[Array, Array]:
+    lower, upper = np.append(circuit.lower, circuit.tests.lower), np.append(circuit.upper, circuit.tests.upper)
+    unbounded = ~(np.isfinite(lower) & np.isfinite(upper))
+    idle = unbounded & (np.arange(len(lower)) < circuit.input_count)
+    for matrix in circuit.matrices:
+        idle[matrix.columns] = False
+    if len(faulty := np.flatnonzero(unbounded & ~idle)):
+        if faulty[0] < circuit.input_count:
+            raise UnscalableError(f"the input `{circuit.names[faulty[0]]}` is unbounded")
+        raise UnscalableError("some values are too large for doubles")
+    lower[idle] = upper[idle] = np.clip(0, lower[idle], upper[idle])
+    return lower, upper
+
+
+def _is_ordinary(lower: Array, upper: Array) -> Array:
+    wide_or_fixed = (upper - lower >= 1 / REACH) | (upper == lower)
+    return np.asarray(wide_or_fixed & (np.maximum(-lower, upper) <= REACH))
+
+
+def _power_above(values: Array) -> Array:
+    mantissas, exponents = np.frexp(np.maximum(values, _LEAST_UNIT))
+    return np.asarray(np.ldexp(1.0, exponents - (mantissas == 0.5)))
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Each layer settles the units of its targets."""
+
+    lower: Array
+    upper: Array
+    centres: Array
+    units: Array
+
+    def relu(self, layer: Relu) -> Relu:
+        self.units[layer.targets] = self.units[layer.sources]
+        return layer
+
+    def linear(self, layer: Linear) -> Equations:
+        matrix, targets, centres = layer.rows.matrix, layer.targets, self.centres
+        terms = matrix.values.floats * self.units[matrix.columns]
+        rounding = self._rounding_error(layer.rows) + 2.0**-50 * abs(centres[targets])
+        least = np.maximum(self.units[targets], rounding / _ROUNDING)
+        np.maximum.at(least, matrix.rows, abs(terms))
+        if not (least < 2.0**1000).all():
+            raise UnscalableError("some values are too large for doubles")
+        units = self.units[targets] = _power_above(least)
+        shifts = np.bincount(matrix.rows, matrix.values.floats * centres[matrix.columns], matrix.height)
+        offsets = (shifts + layer.rows.offset.floats - centres[targets]) / units
+        values = terms / units[matrix.rows]
+        kept = abs(values) >= _LEAST_COEFFICIENT
+        reach = np.maximum(self.upper - centres, centres - self.lower) / self.units
+        dropped = np.bincount(matrix.rows[~kept], abs(values[~kept]) * reach[matrix.columns[~kept]], matrix.height)
+        starts = np.searchsorted(matrix.rows[kept], np.arange(matrix.height + 1))
+        return Equations(targets, starts, matrix.columns[kept], values[kept], offsets, rounding / units + dropped)
+
+    def _rounding_error(self, rows: Rows) -> Array:
+        matrix = rows.matrix
+        terms = (abs(matrix.values.floats) + 2.0**-1000) * np.maximum(-self.lower, self.upper)[matrix.columns]
+        magnitude = np.bincount(matrix.rows, terms, matrix.height) + abs(rows.offset.floats)
+        return np.asarray((matrix.row_counts + 4) * 2.0**-52 * magnitude)
