@@ -1,0 +1,65 @@
+"""Binding `network` and `data` declarations to files, or to what the caller gave in their place."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nesalc.arrays import checked, load_array
+from nesalc.diagnostics import Diagnostic, InputError, Span
+from nesalc.files import extension
+from nesalc.ir.exact import Exact
+from nesalc.networks import load_network, network_files
+from nesalc.semantics.faults import Log
+from nesalc.semantics.options import CompileOptions
+from nesalc.semantics.symbols import NamedNetwork
+from nesalc.semantics.values import Real, cheapest
+from nesalc.syntax import ast
+from nesalc.syntax.source import Source
+
+
+class Binder:
+    def __init__(self, options: CompileOptions, log: Log) -> None:
+        self._options, self._log = options, log
+        self.files: dict[Path, None] = {}
+
+    def network(self, node: ast.Network, source: Source) -> NamedNetwork:
+        name = node.name.text
+        model = self._options.models.get(name)
+        if model is None:
+            model = self._path(node, source)
+        with reported_at(source.span(ast.Node(node.path.start, node.end))):
+            network = load_network(model, node.first and node.first.text, node.last and node.last.text)
+            self.files.update(dict.fromkeys(network_files(model) if isinstance(model, Path) else ()))
+        return NamedNetwork(name, network)
+
+    def data(self, node: ast.Data, source: Source) -> Real:
+        if (array := self._options.arrays.get(node.name.text)) is not None:
+            return cheapest(Exact.of(checked(np.asarray(array), source.span(node.name))))
+        path = self._path(node, source)
+        replaced_by_one_array = node.name.text in self._options.defines and extension(path) != ".npz"
+        with reported_at(source.span(ast.Node(node.path.start, node.end))):
+            values, warnings = load_array(path, None if node.key is None or replaced_by_one_array else node.key.text)
+        self._log.add(*warnings)
+        return cheapest(values)
+
+    def _path(self, node: ast.Network | ast.Data, source: Source) -> Path:
+        given = self._options.defines.get(node.name.text)
+        path = source.path.parent / node.path.text if given is None else Path(given)
+        self.files[path] = None
+        return path
+
+
+@contextmanager
+def reported_at(span: Span) -> Iterator[None]:
+    """Show the errors of a file where the program names it."""
+
+    def moved(error: Diagnostic) -> Diagnostic:
+        return replace(error, message=str(replace(error, hint=None)), span=span)
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*map(moved, error.diagnostics)) from None

@@ -1,0 +1,137 @@
+"""The built-in functions. Each is one row of the table at the end."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from sys import maxsize
+from typing import Any
+
+import numpy as np
+
+from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import Function
+from nesalc.ir.tensor import Tensor
+from nesalc.semantics import arithmetic, connectives, shaping
+from nesalc.semantics.faults import Fault
+from nesalc.semantics.scope import Phrase
+from nesalc.semantics.values import (
+    Position,
+    Real,
+    Scalar,
+    Value,
+    as_exact,
+    as_integer,
+    as_real,
+    as_scalar,
+    as_tensor,
+    as_truth,
+    cheapest,
+    check_size,
+    shape_of,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """What a function makes of a generator."""
+
+    element: Callable[[Value], Any]
+    combine: Callable[[Sequence[Any], Phrase], Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    usage: str
+    summary: str
+    apply: Callable[..., Value] | None = None
+    least: int = 1
+    most: int = 1
+    takes_empty: bool = False
+    fold: Fold | None = None
+
+
+def _abs(real: Real) -> Real:
+    return abs(real) if isinstance(real, Tensor) else arithmetic.maximum([real, -real])
+
+
+def _relu(real: Real) -> Real:
+    return cheapest(as_tensor(real).apply(Function.RELU))
+
+
+def _sum(real: Real) -> Real:
+    return cheapest(as_tensor(real).sum())
+
+
+def _max(*reals: Real) -> Real:
+    return cheapest(as_tensor(reals[0]).max()) if len(reals) == 1 else arithmetic.maximum(reals)
+
+
+def _min(*reals: Real) -> Real:
+    return -_max(*(-real for real in reals))
+
+
+def _argmax(real: Real) -> Value:
+    if isinstance(real, Tensor):
+        return Position(real, {})
+    constant = as_exact(real)
+    return int(np.argmax((constant - constant.max()).signs()))
+
+
+def _len(real: Real) -> int:
+    if not shape_of(real):
+        raise Fault("a number has no length")
+    return shape_of(real)[0]
+
+
+def _range(*bounds: Real) -> Real:
+    """Steps are exact, so with a step the bounds need not be integers."""
+    read: Callable[[Value, str], Scalar] = as_scalar if len(bounds) == 3 else as_integer
+    given = [read(bound, "a bound of `range`") for bound in bounds]
+    start, stop, step = (0, given[0], 1) if len(given) == 1 else [*given, 1][:3]
+    if step == 0:
+        raise Fault("the step of `range` cannot be zero")
+    count = max(0, math.ceil(Fraction(stop - start) / step))
+    check_size(count)
+    steps = Exact(np.arange(count))
+    return steps if count == 0 else arithmetic.add([arithmetic.multiply(steps, step), start])
+
+
+def _extreme(pick: Callable[[Sequence[Real]], Real], reals: Sequence[Real], _: Phrase) -> Real:
+    if not reals:
+        raise Fault("this generator gives no elements, so it has no largest or smallest one")
+    return pick(reals)
+
+
+BUILTINS = {
+    "abs": Builtin("abs(t)", "The absolute value of each element.", _abs),
+    "relu": Builtin("relu(t)", "Each element, or zero if that is larger.", _relu),
+    "sum": Builtin(
+        "sum(t)", "The sum of all elements.", _sum, fold=Fold(as_real, lambda reals, _: arithmetic.add(reals))
+    ),
+    "max": Builtin(
+        "max(t) or max(a, b)",
+        "The largest element of t, or the larger of a and b element by element.",
+        _max,
+        most=2,
+        fold=Fold(as_real, partial(_extreme, arithmetic.maximum)),
+    ),
+    "min": Builtin(
+        "min(t) or min(a, b)",
+        "The smallest element of t, or the smaller of a and b element by element.",
+        _min,
+        most=2,
+        fold=Fold(as_real, partial(_extreme, arithmetic.minimum)),
+    ),
+    "argmax": Builtin("argmax(t)", "The first position of the largest element.", _argmax),
+    "argmin": Builtin("argmin(t)", "The first position of the smallest element.", lambda real: _argmax(-real)),
+    "len": Builtin("len(t)", "The length of the first axis.", _len, takes_empty=True),
+    "range": Builtin("range(n) or range(a, b, step)", "From 0 or a up to, but without, n or b.", _range, most=3),
+    "concat": Builtin(
+        "concat(a, b, ...)", "The tensors joined along their first axis.", shaping.concat, 1, maxsize, takes_empty=True
+    ),
+    "reshape": Builtin("reshape(t, [dims])", "The same elements in another shape.", shaping.reshape, 2, 2),
+    "all": Builtin("all(p for i in values)", "True for every value.", fold=Fold(as_truth, connectives.every)),
+    "any": Builtin("any(p for i in values)", "True for some value.", fold=Fold(as_truth, connectives.disjunction)),
+}

@@ -1,0 +1,263 @@
+"""Expressions to values, with definitions and generators expanded."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from nesalc import limits
+from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.ir import logic
+from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import FALSE, TRUE
+from nesalc.semantics import arithmetic, connectives, shaping
+from nesalc.semantics.builtins import Builtin
+from nesalc.semantics.comparisons import compare
+from nesalc.semantics.faults import Fault, Log, already_reported
+from nesalc.semantics.scope import Phrase, Scope
+from nesalc.semantics.symbols import Function, is_standard
+from nesalc.semantics.values import (
+    Position,
+    Real,
+    Truth,
+    Value,
+    as_constant,
+    as_integer,
+    as_real,
+    as_truth,
+    describe,
+    elements,
+    shape_of,
+)
+from nesalc.syntax import ast
+
+T = TypeVar("T")
+_REMEMBERED = 32  # Values of one expression; enough for the inner loop of a usual family.
+TOO_LONG = f"written out, this has more than the limit of {limits.EXPANSION:,} operations"
+
+
+class Evaluator:
+    """Remembers values by the names that they depend on, so that the instances of a family share work and memory."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._memory: dict[ast.Node, dict[tuple[object, ...], Value]] = {}
+        self._depth = 0
+        self.operations = 0
+
+    def evaluate(self, node: ast.Node, scope: Scope, expect: Callable[[Any], T]) -> T:
+        """The value, passed through `expect`, which checks its kind."""
+        try:
+            if isinstance(node, ast.Name):
+                if (value := scope.values.get(node.text)) is None:
+                    raise already_reported()
+                return expect(value)
+            if isinstance(node, ast.Number):
+                return expect(node.value)
+            return expect(self._compound(node, scope))
+        except Fault as fault:
+            raise scope.source.error(node, fault.message, fault.hint) from None
+
+    def _compound(self, node: ast.Node, scope: Scope) -> Value:
+        known = self._memory.setdefault(node, {})
+        key = tuple(map(scope.values.get, node.names))
+        if (value := known.get(key)) is not None:
+            return value
+        self.operations += 1
+        if self.operations > limits.EXPANSION:
+            raise Fault(TOO_LONG)
+        if self._depth >= limits.NESTING:
+            raise Fault(
+                f"with definitions written out, this is nested deeper than the limit of {limits.NESTING} levels"
+            )
+        self._depth += 1
+        try:
+            value = _RULES[type(node)](self, node, scope)
+        finally:
+            self._depth -= 1
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        # A truth value quotes its source, which inside an expansion reads differently for each caller.
+        if not (scope.spellings and isinstance(value, Truth | Position)):
+            known[key] = value
+        return value
+
+    def _each(self, nodes: Sequence[ast.Node], scope: Scope, expect: Callable[[Any], T]) -> list[T]:
+        """Goes on after a faulty operand of the user's own expression, to report the others too."""
+        values, errors = [], []
+        for node in nodes:
+            try:
+                values.append(self.evaluate(node, scope, expect))
+            except InputError as error:
+                if scope.spellings or self.operations > limits.EXPANSION:
+                    raise
+                errors += error.diagnostics
+        if len(values) < len(nodes):
+            raise InputError(*errors)
+        return values
+
+    def _sum(self, node: ast.Sum, scope: Scope) -> Value:
+        terms = zip(("+", *node.operators), self._each(node.operands, scope, as_real), strict=True)
+        return arithmetic.add([term if sign == "+" else -term for sign, term in terms])
+
+    def _product(self, node: ast.Product, scope: Scope) -> Value:
+        product, *factors = self._each(node.operands, scope, as_real)
+        for sign, factor in zip(node.operators, factors, strict=True):
+            product = arithmetic.PRODUCTS[sign](product, factor)
+        return product
+
+    def _comparison(self, node: ast.Comparison, scope: Scope) -> Value:
+        values = self._each(node.operands, scope, _comparable)
+        formulas = [compare(sign, *pair) for sign, pair in zip(node.operators, pairwise(values), strict=True)]
+        compared: dict[Phrase, Real] = {}
+        for operand, value in zip(node.operands, values, strict=True):
+            if isinstance(value, Position):
+                compared.update(value.compared)
+            elif operand.names and not isinstance(value, Truth | Exact):
+                compared[Phrase(operand, scope)] = value
+        return Truth(formulas[0] if len(formulas) == 1 else logic.conjoin(formulas), Phrase(node, scope), compared)
+
+    def _connective(self, node: ast.Connective, scope: Scope) -> Value:
+        combine = connectives.CONNECTIVES[node.operators[0]]
+        return combine(self._each(node.operands, scope, as_truth), Phrase(node, scope))
+
+    def _conditional(self, node: ast.Conditional, scope: Scope) -> Value:
+        condition = self.evaluate(node.condition, scope, as_truth)
+        if condition.formula in (TRUE, FALSE):
+            return self.evaluate(node.then if condition.formula == TRUE else node.otherwise, scope, any_value)
+        then, otherwise = self._each([node.then, node.otherwise], scope, any_value)
+        if isinstance(then, Truth) and isinstance(otherwise, Truth):
+            return connectives.choice(condition, then, otherwise, Phrase(node, scope))
+        if isinstance(then, Truth) or isinstance(otherwise, Truth):
+            raise Fault(f"one branch is {describe(then)} and the other {describe(otherwise)}")
+        return arithmetic.select(condition.formula, as_real(then), as_real(otherwise))
+
+    def _index(self, node: ast.Index, scope: Scope) -> Value:
+        target = self.evaluate(node.target, scope, as_real)
+        shape = shape_of(target)
+        if len(node.subscripts) > len(shape):
+            raise Fault(f"there are too many indices for {describe(target)}")
+        pairs = zip(node.subscripts, shape, strict=False)
+        return shaping.index(target, [self._subscript(each, length, scope) for each, length in pairs])
+
+    def _subscript(self, node: ast.Node, length: int, scope: Scope) -> object:
+        if not isinstance(node, ast.Slice):
+            return self.evaluate(node, scope, lambda value: shaping.subscript(value, length))
+        bounds = [each and self.evaluate(each, scope, lambda v: as_integer(v, "an index")) for each in node.bounds]
+        return shaping.checked_slice(bounds, length)
+
+    def _call(self, node: ast.Call, scope: Scope) -> Value:
+        function = scope.values.get(node.function.text)
+        if isinstance(function, Function):
+            return self._expand(function, node, scope)
+        if not isinstance(function, Builtin) or function.apply is None:
+            raise already_reported()
+        arguments = self._each(node.arguments, scope, lambda value: as_real(value, function.takes_empty))
+        value = function.apply(*arguments)
+        if isinstance(value, Position):
+            return Position(value.scores, {Phrase(node.arguments[0], scope): arguments[0]})
+        return value
+
+    def _expand(self, function: Function, node: ast.Call, scope: Scope) -> Value:
+        if function.cost * scope.repeats > limits.EXPANSION:
+            raise Fault(TOO_LONG)
+        parameters = [each.text for each in function.declaration.parameters]
+        values = dict(zip(parameters, self._each(node.arguments, scope, any_value), strict=True))
+        spellings = {name: Phrase(argument, scope) for name, argument in zip(parameters, node.arguments, strict=True)}
+        caller = (scope.caller or Phrase(node, scope)) if is_standard(function.source) else None
+        inner = Scope(function.source, function.captured | values, spellings, caller, scope.repeats)
+        try:
+            return self.evaluate(function.declaration.body, inner, any_value)
+        except InputError as error:
+            raise InputError(*(_at_call(each, function, node, scope) for each in error.diagnostics)) from None
+
+    def _generator(self, node: ast.Generator, scope: Scope) -> Value:
+        function = scope.values.get(node.function.text)
+        if not isinstance(function, Builtin) or function.fold is None:
+            raise already_reported()
+        parts = []
+        for inner in self._rounds(node.loops, scope):
+            parts.append(self.evaluate(node.element, inner, function.fold.element))
+        phrase = Phrase(node, scope)
+        value = function.fold.combine(parts, phrase)
+        if not parts and scope.repeats == 1 and isinstance(value, Truth):
+            message = f"`{phrase.text}` has no elements, so it is always {str(value.formula == TRUE).lower()}"
+            self._log.add(Diagnostic(message, phrase.span, "check its range and its condition", "warning"))
+        return value
+
+    def _rounds(self, loops: Sequence[ast.Loop], scope: Scope) -> Iterator[Scope]:
+        loop = loops[0]
+        values = self.evaluate(loop.values, scope, loop_values)
+        repeats = scope.repeats * values.shape[0]
+        if repeats > limits.EXPANSION:
+            raise Fault(TOO_LONG)
+        for value in elements(values):
+            self.operations += 1
+            inner = scope.extended(loop.variable.text, value, repeats)
+            if all(self.evaluate(condition, inner, _as_filter) for condition in loop.filters):
+                yield from self._rounds(loops[1:], inner) if len(loops) > 1 else [inner]
+
+    def _boolean(self, node: ast.Boolean, scope: Scope) -> Value:
+        return Truth(TRUE if node.value else FALSE, Phrase(node, scope))
+
+    def _group(self, node: ast.Group, scope: Scope) -> Value:
+        return self.evaluate(node.inner, scope, any_value)
+
+    def _stack(self, node: ast.Stack, scope: Scope) -> Value:
+        return shaping.stack(self._each(node.elements, scope, as_real))
+
+    def _minus(self, node: ast.Minus, scope: Scope) -> Value:
+        return -self.evaluate(node.operand, scope, as_real)
+
+    def _not(self, node: ast.Not, scope: Scope) -> Value:
+        return connectives.negation(self.evaluate(node.operand, scope, as_truth), Phrase(node, scope))
+
+
+_RULES: dict[type[ast.Node], Callable[[Evaluator, Any, Scope], Value]] = {
+    ast.Boolean: Evaluator._boolean,
+    ast.Group: Evaluator._group,
+    ast.Stack: Evaluator._stack,
+    ast.Minus: Evaluator._minus,
+    ast.Not: Evaluator._not,
+    ast.Sum: Evaluator._sum,
+    ast.Product: Evaluator._product,
+    ast.Comparison: Evaluator._comparison,
+    ast.Connective: Evaluator._connective,
+    ast.Conditional: Evaluator._conditional,
+    ast.Index: Evaluator._index,
+    ast.Call: Evaluator._call,
+    ast.Generator: Evaluator._generator,
+}
+
+
+def any_value(value: Value) -> Value:
+    return value
+
+
+def loop_values(value: Value) -> Exact:
+    constant = as_constant(value, "what a loop runs over", may_be_empty=True)
+    if not isinstance(constant, Exact):
+        raise Fault("a loop cannot run over one number", "write `range(n)`, or a list such as `[1, 2]`")
+    return constant
+
+
+def _comparable(value: Value) -> Value:
+    return value if isinstance(value, Truth | Position) else as_real(value)
+
+
+def _as_filter(value: Value) -> bool:
+    formula = as_truth(value).formula
+    if formula not in (TRUE, FALSE):
+        raise Fault("a generator's condition must be a constant", "move it into the element: `all(c -> p for ...)`")
+    return formula == TRUE
+
+
+def _at_call(error: Diagnostic, function: Function, call: ast.Call, scope: Scope) -> Diagnostic:
+    """An error inside a definition comes from its arguments, so it is shown at the outermost call."""
+    if scope.caller is not None:
+        return error
+    if not error.message.startswith("in `"):
+        assert error.span is not None
+        place = "" if is_standard(function.source) else f" ({error.span.file}:{error.span.line}:{error.span.column})"
+        error = replace(error, message=f"in `{function.usage}`{place}: {error.message}")
+    return replace(error, span=scope.source.span(call))

@@ -1,0 +1,19 @@
+"""What a caller may change about a program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from nesalc.ir.exact import Array
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """Names that the program lacks are ignored: the caller judges them over all its files."""
+
+    defines: Mapping[str, str] = field(default_factory=dict)  # An expression for a `const`, or else a path.
+    only: str | None = None
+    models: Mapping[str, bytes] = field(default_factory=dict)
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    pinned: Mapping[str, Fraction] = field(default_factory=dict)  # For a `const` or a family's variable.
+    sample: int | None = None  # Compile only this many instances of each family, as an editor does.

@@ -1,0 +1,1 @@
+"""NeSAL text to trees with source places, and back."""

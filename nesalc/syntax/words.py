@@ -1,0 +1,6 @@
+"""The language's vocabulary, for tools that do not load the grammar. A test holds the two together."""
+
+DECLARATION_KEYWORDS = ("import", "network", "data", "const", "def", "property")
+RESERVED = (*DECLARATION_KEYWORDS, "let", "for", "in", "if", "then", "else", "and", "or", "not", "true", "false")
+SOFT_KEYWORDS = ("from", "to", "real")
+ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or", "¬": "not", "≤": "<=", "≥": ">=", "≠": "!="}
