@@ -1,0 +1,1 @@
+"""Optional passes over a query. Each is handed the backend that it wraps."""

@@ -1,0 +1,62 @@
+"""The loop around a backend: solve the abstraction, and refine it while its counterexamples are spurious."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nesalc.ir.query import Query
+from nesalc.outcome import Abstraction, Backend, Budget, Outcome, Verdict
+from nesalc.passes.cegar.abstractor import Abstractor, NoAbstraction, count_relus
+from nesalc.passes.cegar.samples import InputSet
+from nesalc.replay.confirm import confirm
+
+_MOST_ROUNDS = 8
+_TIME_SHARE = 0.5  # The rest is left for the original query.
+
+
+@dataclass(frozen=True)
+class Cegar:
+    backend: Backend
+    input_set: InputSet = InputSet.GRADIENT
+
+    def solve(self, query: Query, budget: Budget) -> Outcome:
+        neurons = count_relus(query)
+        sizes: list[int] = []
+        try:
+            with np.errstate(all="ignore"):
+                outcome = self._refine(query, budget.capped(_TIME_SHARE * budget.remaining), sizes)
+        except (NoAbstraction, TimeoutError) as error:
+            reason = str(error) or "the abstraction used up its share of the time"
+            outcome = self.backend.solve(query, budget)
+            outcome = replace(outcome, notes=(*outcome.notes, f"cegar passed the query on unchanged: {reason}"))
+            sizes.append(neurons)
+        return replace(outcome, abstraction=Abstraction(neurons, sizes[-1] if sizes else neurons, len(sizes)))
+
+    def _refine(self, query: Query, budget: Budget, sizes: list[int]) -> Outcome:
+        """A proof or a confirmed counterexample. The size of each query handed on is added to `sizes`."""
+        abstractor = Abstractor.of(query, self.input_set, budget)
+        while (witness := abstractor.witness()) is None:
+            if len(sizes) == _MOST_ROUNDS:
+                raise NoAbstraction(f"{_MOST_ROUNDS} abstractions gave spurious counterexamples")
+            abstract = abstractor.next_query()
+            sizes.append(count_relus(abstract))
+            outcome = self.backend.solve(abstract, budget)
+            if outcome.verdict is Verdict.HOLDS:
+                return outcome
+            if outcome.witness is None:
+                raise NoAbstraction(f"the abstraction was not decided ({outcome.reason})")
+            if confirm(query, outcome.witness):
+                return outcome
+            abstractor.mislead(outcome.witness)
+        return Outcome(Verdict.VIOLATED, "cegar", witness)
+
+
+def abstract_query(query: Query) -> tuple[Query, Abstraction | None]:
+    """The first abstraction, for which only `holds` carries over; or the query itself if there is no smaller one."""
+    try:
+        with np.errstate(all="ignore"):
+            abstract = Abstractor.of(query, InputSet.GRADIENT, Budget(math.inf)).next_query()
+    except NoAbstraction:
+        return query, None
+    return abstract, Abstraction(count_relus(query), count_relus(abstract), rounds=0)
