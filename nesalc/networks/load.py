@@ -1,0 +1,97 @@
+"""The part of a model between two tensors, as a checked `Network`."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from google.protobuf.message import EncodeError
+
+from nesalc.ir.exact import Shape
+from nesalc.ir.nodes import Input
+from nesalc.ir.query import Network
+from nesalc.ir.tensor import Tensor
+from nesalc.networks.model import Model
+from nesalc.networks.operators.operation import Typed
+from nesalc.networks.ports import Port, input_port, observe
+from nesalc.networks.schema import declared_shape, proto
+from nesalc.networks.selfcheck import check_against_runtime
+from nesalc.networks.store import Revision, read_model
+from nesalc.networks.translate import Translation
+
+
+def load_network(
+    source: Path | bytes, start: str | None = None, end: str | None = None, shapes: Sequence[Shape] = ()
+) -> Network:
+    """A file or a serialised ONNX model, from `start` to `end`. `shapes` gives its inputs' symbolic axes a length."""
+    return _load(Revision.of(source), start, end, tuple(shapes))
+
+
+@lru_cache(maxsize=128)
+def _load(revision: Revision, start: str | None, end: str | None, shapes: tuple[Shape, ...]) -> Network:
+    model = read_model(revision)
+    for name in (start, end):
+        if name is not None:
+            model.require_tensor(name)
+    ends = list(model.outputs) if end is None else [end]
+    nodes = model.nodes_between([start], ends)
+    ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
+    inputs = tuple(Input(port.name, port.unbatched) for port in ports)
+    given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
+    translation = Translation(model, given)
+    translation.run(nodes)
+    exits = [_exit(model, translation, name) for name in ends]
+    outputs = {port.name: translation.tensor(port.name).reshape(port.unbatched) for port in exits}
+    try:
+        content = model.extract(nodes, (p.info for p in ports), (p.info for p in exits)).SerializeToString()
+    except EncodeError:
+        raise model.error("the network is larger than 2 GiB, the most that one ONNX message holds") from None
+    network = Network(model.name, inputs, outputs, content)
+    check_against_runtime(model, network, translation)
+    return network
+
+
+def _entrances(
+    model: Model, nodes: list[proto.NodeProto], start: str | None, ends: list[str], shapes: Mapping[str, Shape]
+) -> list[Port]:
+    needed = {name for node in nodes for name in node.input} | set(ends)
+    if start is None:
+        # A cut takes only the inputs that it reads; the whole network keeps its signature.
+        names = [name for name in model.inputs if name in needed or ends == list(model.outputs)]
+        ports = [input_port(model, name, shapes.get(name)) for name in names]
+    elif start not in needed:
+        raise model.error(f"`{ends[0]}` does not come after `{start}`", "`from` names the earlier tensor")
+    elif any(name in needed for name in model.inputs if name != start):
+        raise model.error(
+            f"the part from `{start}` also needs the earlier tensor `{_bypass(model, nodes, start)}`",
+            "cut at a tensor that every path goes through, such as the sum that ends a residual block",
+        )
+    else:
+        ports = [input_port(model, start)] if start in model.inputs else observe(model, [start])
+    if not ports:
+        raise model.error("the model has no input")
+    for port in ports:
+        if port.dtype.kind != "f":
+            raise model.error(
+                f"the input `{port.name}` has type {port.dtype}; only floating-point inputs are supported"
+            )
+    return ports
+
+
+def _bypass(model: Model, nodes: list[proto.NodeProto], start: str) -> str:
+    """A tensor from before the start that a later node reads."""
+    later = {start}
+    for node in nodes:
+        if later.intersection(node.input):
+            for name in node.input:
+                if name not in later and name in model.tensor_names:
+                    return name
+            later.update(node.output)
+    return next(name for node in nodes for name in node.input if name in model.inputs and name != start)
+
+
+def _exit(model: Model, translation: Translation, name: str) -> Port:
+    shape = translation.tensor(name).shape
+    if 0 in shape:
+        raise model.error(f"the output `{name}` is empty")
+    declared = declared_shape(model.outputs[name]) if name in model.outputs else ()
+    return Port(name, translation[name].dtype, shape, declared[:1] == (None,))

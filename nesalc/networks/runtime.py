@@ -1,0 +1,63 @@
+"""Running networks in ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from nesalc.ir.exact import Array
+from nesalc.ir.query import Network
+
+_ERRORS_ONLY_BY_EXCEPTION = 4
+_TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
+
+
+class RuntimeRefusedError(Exception):
+    """ONNX Runtime cannot load or run the model."""
+
+
+def open_session(model: bytes) -> Any:
+    """A session that runs the nodes as they are written. It starts no thread, so it survives a fork."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = _ERRORS_ONLY_BY_EXCEPTION
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
+    except Exception as error:  # The runtime's exceptions share no base class.
+        raise RuntimeRefusedError(_reason(error)) from None
+
+
+def run_session(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
+    try:
+        return list(session.run(None, feeds))
+    except Exception as error:
+        raise RuntimeRefusedError(_reason(error)) from None
+
+
+def as_feeds(session: Any, arguments: Sequence[Array]) -> dict[str, Array]:
+    """Flat arguments in the shapes of the model's inputs, rounded to their types."""
+    with np.errstate(over="ignore"):
+        return {
+            each.name: np.asarray(value, np.float64).astype(_TYPES[each.type]).reshape(each.shape)
+            for each, value in zip(session.get_inputs(), arguments, strict=True)
+        }
+
+
+shared_session = lru_cache(maxsize=16)(open_session)
+
+
+def run_network(network: Network, arguments: Sequence[Array]) -> list[Array]:
+    """The flat results, as doubles, for flat arguments. Raises `RuntimeRefusedError`."""
+    session = shared_session(network.onnx)
+    return [result.astype(np.float64).ravel() for result in run_session(session, as_feeds(session, arguments))]
+
+
+def _reason(error: Exception) -> str:
+    """The message without the runtime's codes."""
+    return " ".join(str(error).split(" : ", 3)[-1].split())

@@ -1,0 +1,76 @@
+"""Models by path, read again only when one of their files has changed."""
+
+import os
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from nesalc import files
+from nesalc.diagnostics import InputError, Span
+from nesalc.networks import onnx_file
+from nesalc.networks.model import Model
+from nesalc.networks.nnet import read_nnet
+from nesalc.networks.schema import proto
+
+_IN_MEMORY = "<model in memory>"
+
+Stamp = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A model as its files are now: a key for caches."""
+
+    source: Path | bytes = field(repr=False)
+    stamps: tuple[Stamp, ...] = ()
+
+    @staticmethod
+    def of(source: Path | bytes) -> "Revision":
+        if isinstance(source, bytes):
+            return Revision(source)
+        return Revision(source, tuple(map(_stamp, network_files(source))))
+
+
+def network_files(path: Path) -> tuple[Path, ...]:
+    """The model's file and those of its external data."""
+    return path, *(path.parent / location for location in _locations(path, _stamp(path)))
+
+
+def tensor_names(source: Path | bytes) -> tuple[str, ...]:
+    """The tensors that `from` and `to` can name."""
+    return read_model(Revision.of(source)).tensor_names
+
+
+@lru_cache(maxsize=4)
+def read_model(revision: Revision) -> Model:
+    source = revision.source
+    if isinstance(source, bytes):
+        message = onnx_file.parse(_IN_MEMORY, source)
+        if onnx_file.external_locations(message):
+            raise InputError.at(Span(_IN_MEMORY), "a model in memory cannot have external data", "pass its path")
+        return Model(_IN_MEMORY, message)
+    if _is_nnet(source):
+        return read_nnet(source)
+    return Model(str(source), onnx_file.with_external_data(_parse(source, revision.stamps[0]), source))
+
+
+def _is_nnet(path: Path) -> bool:
+    return files.extension(path) == ".nnet"
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()  # Reading the file will tell why.
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=1)
+def _parse(path: Path, stamp: Stamp) -> proto.ModelProto:
+    return onnx_file.parse(str(path), files.read_bytes(path))
+
+
+@lru_cache(maxsize=1024)
+def _locations(path: Path, stamp: Stamp) -> tuple[str, ...]:
+    return () if _is_nnet(path) else onnx_file.external_locations(_parse(path, stamp))
