@@ -146,12 +146,14 @@ class _Reader:
         return np.where(self._active[node], self._magnitudes[operand], upper)
 
     def _linear_magnitude(self, node: Linear) -> Array:
+        below = [self._magnitudes[child] for child in node.children]
         if isinstance(node, Output):
-            return self._magnitudes[node.operand]
+            return below[0]
+        floor = _TINY * (1 + sum(each.sum() for each in below))  # For weights too small for a double.
         if isinstance(node, Dense):
-            return np.asarray(abs(node.weight.floats) @ self._magnitudes[node.operand])
+            return np.asarray(abs(node.weight.floats) @ below[0] + floor)
         products = (m.multiply(abs(m.values.floats), self._magnitudes[child][:, None]) for m, child in node.terms)
-        return np.asarray(sum((product[:, 0] for product in products), abs(node.offset.floats)))
+        return np.asarray(sum((product[:, 0] for product in products), abs(node.offset.floats) + floor))
 
     def form(self, root: Node, rows: Array) -> Form:
         pending: dict[Term, Array] = {root: np.eye(root.size)[:, rows]}

@@ -10,7 +10,7 @@ import numpy as np
 
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Formula, Node
+from nesalc.ir.nodes import Atom, Formula, Node
 from nesalc.passes.cegar.layers import Source
 from nesalc.passes.cegar.margin import margins
 from nesalc.passes.cegar.samples import Samples
@@ -53,15 +53,16 @@ class Merged:
                 groups[half] = own
         return Merged(self.split, groups)
 
-    def formula(self, original: Formula) -> Formula:
-        """A formula that is true wherever the original is, within the box that the bounds came from."""
+    def rows(self) -> dict[Atom, Node]:
+        """For each atom, a node that is nowhere above its own within the box that the bounds came from."""
         nodes: dict[Half, Node] = {}
         for half, ceiling in self.ceilings.items():
             nodes[half] = build.relu(self._build(ceiling, half.sign, nodes))
-        weakened = {
-            atom: logic.atom(self._build(ceiling, DEC, nodes), atom.strict, atom.every)
-            for atom, ceiling in self.split.atoms.items()
-        }
+        return {atom: self._build(ceiling, DEC, nodes) for atom, ceiling in self.split.atoms.items()}
+
+    def formula(self, original: Formula) -> Formula:
+        """A formula that is true wherever in the box the original is."""
+        weakened = {atom: logic.atom(node, atom.strict, atom.every) for atom, node in self.rows().items()}
         return graph.substitute([original], weakened)[0]
 
     def _build(self, ceiling: Ceiling, sign: int, nodes: Mapping[Half, Node]) -> Node:

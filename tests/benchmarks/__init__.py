@@ -1,0 +1,1 @@
+"""Measurements on suites with known verdicts, for docs/performance.md."""

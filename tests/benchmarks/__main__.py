@@ -1,0 +1,36 @@
+"""Measure nesalc on suites with known verdicts, and rewrite one table of the performance page."""
+
+import argparse
+from pathlib import Path
+
+from nesalc.backends.registry import BACKEND_NAMES
+from nesalc.passes.cegar import InputSet
+from tests.benchmarks.page import rewrite
+from tests.benchmarks.sections import SECTIONS
+from tests.benchmarks.suites import read_suite
+from tests.support.commands import ROOT
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("section", choices=list(SECTIONS))
+    parser.add_argument("folder", type=Path, help="it holds a folder for each suite")
+    parser.add_argument("suites", nargs="+", help=read_suite.__doc__)
+    parser.add_argument("--timeout", type=int, default=30, help="seconds for each instance")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    parser.add_argument("--save", type=Path, help="suites: keep the results in this folder, as SUITE.json")
+    parser.add_argument("--saved", type=Path, help="suites: run nothing, and read SUITE.json from this folder")
+    parser.add_argument("--backends", nargs="+", choices=BACKEND_NAMES, default=["marabou", "milp", "native"])
+    parser.add_argument("--input-sets", nargs="+", choices=[each.value for each in InputSet], default=list(InputSet))
+    args = parser.parse_args(arguments)
+    try:
+        suites = [read_suite(args.folder, choice) for choice in args.suites]
+    except (OSError, ValueError, IndexError) as error:
+        parser.error(f"cannot read the suites: {error}")
+    table = SECTIONS[args.section](suites, args)
+    rewrite(args.page, args.section, table)
+    print(table.render(), end="")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Running nesalc on a whole suite."""
+
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from nesalc.driver.load import LoadOptions, load_files
+from nesalc.outcome import Budget
+from tests.benchmarks.suites import Score
+from tests.support.commands import COMMAND, ENVIRONMENT
+
+
+def check(suite, timeout, *flags):
+    """One `nesalc check` for the suite, on every core."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [*COMMAND, "check", *suite.files(Path(scratch)), "--format=json", f"--timeout={timeout}", *flags]
+        started = time.perf_counter()
+        run = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+        seconds = time.perf_counter() - started
+    if run.returncode not in (0, 1, 3) or not run.stdout:
+        raise RuntimeError(f"nesalc failed on {suite.name}:\n{run.stderr}")
+    return Score(suite, json.loads(run.stdout)["results"], seconds)
+
+
+def save(score, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"results": score.results, "wall_seconds": score.seconds}))
+
+
+def recall(suite, path):
+    """From a file of `save`, or from nesalc's own JSON, which has no wall time."""
+    document = json.loads(path.read_text())
+    return Score(suite, document["results"], document.get("wall_seconds"))
+
+
+def solve_each(suite, timeout, backend):
+    """One instance at a time on one core, for backends that no flag selects. Loading is not timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        instances = load_files(suite.files(Path(scratch)), LoadOptions()).instances
+    results = []
+    for instance in instances:
+        started = time.perf_counter()
+        outcome = backend.solve(instance.query, Budget.of(timeout))
+        seconds = time.perf_counter() - started
+        results.append({"verdict": outcome.verdict, "seconds": seconds, "cegar": outcome.abstraction})
+    return Score(suite, results, sum(result["seconds"] for result in results))

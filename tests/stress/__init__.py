@@ -1,0 +1,1 @@
+"""Random queries through every backend, pass and target, judged by an exact oracle."""
