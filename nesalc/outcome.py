@@ -61,6 +61,10 @@ class Budget:
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
 
+    def check(self) -> None:
+        if self.remaining <= 0:
+            raise TimeoutError
+
     def capped(self, seconds: float) -> Self:
         return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
 

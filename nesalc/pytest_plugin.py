@@ -23,7 +23,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 class Program(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         from nesalc.driver.load import LoadOptions, load_files
-        from nesalc.driver.schedule import families
+        from nesalc.driver.tasks import families
         from nesalc.report.diagnostics import render
 
         loaded = load_files([self.path], LoadOptions(), libraries=True)

@@ -110,7 +110,7 @@ class Thresholds:
             raise InputError(*faults)
         self.warnings = compilation.warnings
         self._constants = compilation.names
-        variables = {name for each in compilation.instances for name in each.parameters}
+        variables = {name for names in compilation.variables.values() for name in names}
         self._searches = {
             self._key(each): _Search(each, run.time_limit(each))
             for each in compilation.instances
@@ -139,6 +139,9 @@ class Thresholds:
             instances = self._compile(self._load, {span.name: value})
             for key, search in self._searches.items():
                 search.profiles[value] = Profile.of(self._find(instances, key).query.violation)
+        if all(len({each.key for each in search.profiles.values()}) == 1 for search in self._searches.values()):
+            hint = "name a const or a family's variable that a property uses"
+            raise InputError.at(None, f"no property changes with `{span.name}` over this range", hint)
 
     def _next_trials(self) -> list[tuple[_Search, Fraction, Instance]]:
         trials = []

@@ -8,12 +8,11 @@ from typing import Any
 from nesalc.diagnostics import InputError
 from nesalc.driver.cache import Cache
 from nesalc.driver.decider import undecided
-from nesalc.driver.load import Task
 from nesalc.driver.options import RunOptions
 from nesalc.driver.parcel import Bulk, Parcel
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.run import run_instances
-from nesalc.driver.schedule import families
+from nesalc.driver.tasks import Task, families, load_task
 from nesalc.ir.query import Instance
 from nesalc.version import VERSION
 
@@ -34,9 +33,8 @@ def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
         for family in families(tasks):
             wanted: dict[int, Instance] = {}
             for index in family:
-                task = tasks[index]
                 try:
-                    instance, notes[index] = (task, ()) if isinstance(task, Instance) else task.load()
+                    instance, notes[index] = load_task(tasks[index])
                 except InputError as error:
                     yield index, Refusal(error.diagnostics)
                     continue

@@ -9,10 +9,10 @@ from nesalc.backends.registry import make_backend
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.cache import Cache
 from nesalc.driver.counterexample import explain
-from nesalc.driver.load import Task
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.sharing import Memory
+from nesalc.driver.tasks import PendingRow, Task, load_task
 from nesalc.driver.vacuity import Vacuity
 from nesalc.ir.query import Instance
 from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
@@ -37,10 +37,8 @@ class Decider:
         self._vacuity = Vacuity(partial(self.memory.solve, make_backend("auto", device=options.device)))
 
     def decide(self, task: Task) -> Result | Refusal:
-        if isinstance(task, Instance):
-            return self._recall_or_solve(task)
         try:
-            instance, notes = task.load()
+            instance, notes = load_task(task)
         except InputError as error:
             return Refusal(error.diagnostics)
         return self._recall_or_solve(instance).noting(notes)
@@ -72,6 +70,6 @@ def cut_short(task: Task, promised: Result | None, options: RunOptions, cause: s
     """What stands for a task that its worker could not finish. A proof survives the check of its vacuity."""
     if promised is not None:
         return promised if promised.verdict is Verdict.HOLDS else replace(promised, reason=cause)
-    if isinstance(task, Instance):
-        return undecided(task, options, cause)
-    return Refusal((Diagnostic(f"the row could not be loaded: {cause}", task.row.span),))
+    if isinstance(task, PendingRow):
+        return Refusal((Diagnostic(f"the row could not be loaded: {cause}", task.row.span),))
+    return undecided(load_task(task)[0], options, cause)

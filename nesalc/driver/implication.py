@@ -13,6 +13,7 @@ from nesalc.ir.nodes import Atom, Formula
 class Profile:
     """A formula as a digest of its structure and linear parts, and each atom's offset and strictness."""
 
+    key: bytes  # The formula's own.
     skeleton: bytes
     atoms: tuple[tuple[Exact, bool], ...]
 
@@ -35,7 +36,7 @@ class Profile:
             return numbers[part]
 
         visit(formula)
-        return cls(digest.digest(), tuple(atoms))
+        return cls(formula.key, digest.digest(), tuple(atoms))
 
     def implies(self, other: Self) -> bool:
         """True only if every input that satisfies this formula satisfies the other.

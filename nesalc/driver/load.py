@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -10,30 +10,16 @@ from typing import TYPE_CHECKING
 
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
 from nesalc.driver.options import LoadOptions
+from nesalc.driver.tasks import PendingRow, Task, load_task, members
 from nesalc.files import extension
 from nesalc.ir.query import Instance
 
 if TYPE_CHECKING:
     from nesalc.semantics import Compilation, Source
-    from nesalc.vnnlib import Row
 
-__all__ = ["LoadOptions", "Loaded", "PendingRow", "Task", "compile_source", "load_files"]
+__all__ = ["LoadOptions", "Loaded", "compile_source", "load_files"]
 
 _NOT_PROGRAMS = (".onnx", ".nnet", ".npy", ".npz", ".pt", ".pth", ".h5", ".keras")
-
-
-@dataclass(frozen=True)
-class PendingRow:
-    """A row of an instances.csv, left for a worker to read."""
-
-    row: Row
-    strict_types: bool
-
-    def load(self) -> tuple[Instance, Sequence[Diagnostic]]:
-        return self.row.load(strict_types=self.strict_types)
-
-
-Task = Instance | PendingRow
 
 
 @dataclass
@@ -48,7 +34,7 @@ class Loaded:
 
     @property
     def instances(self) -> list[Instance]:
-        return [task for task in self.tasks if isinstance(task, Instance)]
+        return [load_task(task)[0] for task in self.tasks]
 
 
 def load_files(
@@ -129,13 +115,13 @@ class _Loader:
         if not compilation.properties and not self._libraries:
             hint = "add a `property`, or name a program that imports this file"
             raise InputError.at(Span(str(source.path)), "the file has no property", hint)
-        instances = list(compilation.instances)
-        loaded.tasks += instances
+        tasks = list(members(compilation))
+        loaded.tasks += tasks
         loaded.warnings += compilation.warnings
         loaded.dependencies += compilation.dependencies
         loaded.names |= compilation.names
         loaded.properties.update(compilation.properties)
-        loaded.sources |= {(each.file, each.property): compilation.sources[each.property] for each in instances}
+        loaded.sources |= {(t.first.file, t.first.property): compilation.sources[t.first.property] for t in tasks}
 
     def _add_query(self, path: Path) -> None:
         from nesalc.networks import network_files
@@ -154,7 +140,7 @@ class _Loader:
                 self.loaded.tasks.append(pending)
                 continue
             try:
-                self._add_instance(*pending.load())
+                self._add_instance(*load_task(pending))
             except InputError as error:
                 self.loaded.errors += error.diagnostics
 

@@ -14,11 +14,11 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from nesalc.driver.decider import cut_short
-from nesalc.driver.load import Task
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.schedule import Schedule
 from nesalc.driver.sharing import Lesson
+from nesalc.driver.tasks import Task
 from nesalc.driver.worker import Cargo, Finished, Order, Promised, kill_family, serve
 from nesalc.outcome import OUT_OF_TIME
 

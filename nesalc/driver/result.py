@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from nesalc.diagnostics import Diagnostic, Span
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Instance, Point
@@ -41,9 +43,7 @@ def _fits_doubles(values: Exact) -> bool:
 
 
 def _strings(values: Exact, like: Array) -> Any:
-    cells = like.astype(object)
-    cells.flat = [str(fraction) for fraction in values.fractions()]
-    return cells.tolist()
+    return np.reshape([str(fraction) for fraction in values.fractions()], like.shape).tolist()
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 
 from nesalc.bounds.arrays import check_device
-from nesalc.driver.load import Task
 from nesalc.driver.options import RunOptions
 from nesalc.driver.pool import Pool
 from nesalc.driver.result import Refusal, Result
+from nesalc.driver.tasks import Task
 from nesalc.ir.query import Instance
 
 __all__ = ["RunOptions", "run_instances", "run_tasks"]

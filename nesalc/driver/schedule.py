@@ -1,21 +1,9 @@
 """Which worker takes which task. Siblings stay together and in order, unless a core would otherwise be idle."""
 
 from collections import deque
-from collections.abc import Hashable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
-from nesalc.driver.load import Task
-from nesalc.ir.query import Instance
-
-
-def families(tasks: Sequence[Task]) -> list[list[int]]:
-    """The positions of each run of instances of one property. A row stands alone."""
-
-    def family(index: int) -> Hashable:
-        task = tasks[index]
-        return (task.file, task.property) if isinstance(task, Instance) else index
-
-    return [list(members) for _, members in groupby(range(len(tasks)), family)]
+from nesalc.driver.tasks import Task, families
 
 
 class Schedule:

@@ -13,11 +13,11 @@ from typing import Any
 
 from nesalc.driver.blas import use_one_thread
 from nesalc.driver.decider import Decider, cut_short
-from nesalc.driver.load import Task
 from nesalc.driver.options import RunOptions
-from nesalc.driver.parcel import Parcel
+from nesalc.driver.parcel import Bulk, Parcel
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.sharing import Lesson
+from nesalc.driver.tasks import Member, Task, load_task
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Cargo:
     tasks: Sequence[Task]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, Parcel.pack(self.tasks)
+        return _unpack, Parcel.pack([load_task(task)[0] if isinstance(task, Member) else task for task in self.tasks])
 
 
-def _unpack(parcel: Parcel, bulk: Any) -> Cargo:
+def _unpack(parcel: Parcel, bulk: Bulk) -> Cargo:
     return Cargo(parcel.open(bulk))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,9 @@ class Binder:
             return cheapest(Exact.of(checked(np.asarray(array), source.span(node.name))))
         path = self._path(node, source)
         replaced_by_one_array = node.name.text in self._options.defines and extension(path) != ".npz"
+        key = None if node.key is None or replaced_by_one_array else node.key.text
         with reported_at(source.span(ast.Node(node.path.start, node.end))):
-            values, warnings = load_array(path, None if node.key is None or replaced_by_one_array else node.key.text)
+            values, warnings = _load(path, key, _stamp(path))
         self._log.add(*warnings)
         return cheapest(values)
 
@@ -50,6 +52,20 @@ class Binder:
         path = source.path.parent / node.path.text if given is None else Path(given)
         self.files[path] = None
         return path
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, key: str | None, stamp: object) -> tuple[Exact, list[Diagnostic]]:
+    """Cached until the stamp changes, since an editor compiles at every keystroke."""
+    return load_array(path, key)
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager

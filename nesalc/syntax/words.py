@@ -4,3 +4,7 @@ DECLARATION_KEYWORDS = ("import", "network", "data", "const", "def", "property")
 RESERVED = (*DECLARATION_KEYWORDS, "let", "for", "in", "if", "then", "else", "and", "or", "not", "true", "false")
 SOFT_KEYWORDS = ("from", "to", "real")
 ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or", "¬": "not", "≤": "<=", "≥": ">=", "≠": "!="}
+BUILTIN_NAMES = (
+    *("abs", "relu", "sum", "max", "min", "argmax", "argmin"),
+    *("len", "range", "concat", "reshape", "all", "any"),
+)

@@ -14,7 +14,7 @@ from nesalc.driver.load import Loaded, load_files
 from nesalc.driver.report import Report
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.run import run_tasks
-from nesalc.driver.schedule import families
+from nesalc.driver.tasks import families
 from nesalc.files import write_atomically
 from nesalc.report.depfile import render_depfile
 from nesalc.report.diagnostics import print_diagnostics

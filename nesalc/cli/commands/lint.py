@@ -1,6 +1,7 @@
 """`nesalc lint`: compile, and decide nothing."""
 
 import argparse
+from dataclasses import replace
 
 from nesalc.cli import options
 from nesalc.driver.load import load_files
@@ -19,11 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     loaded = load_files(args.files, options.load_options(args), libraries=True)
-    instances, loaded.tasks = loaded.instances, []
-    report = Report.of(loaded, {})
+    report = Report.of(replace(loaded, tasks=[]), {})
     print_diagnostics([*report.errors, *report.warnings, *report.notes])
     if args.format == "json":
         print(render_json(report))
     elif not report.errors:
-        print(f"{counted(len(args.files), 'file')}, {counted(len(instances), 'instance')}, no errors")
+        print(f"{counted(len(args.files), 'file')}, {counted(len(loaded.tasks), 'instance')}, no errors")
     return report.exit_status(args.deny_warnings)

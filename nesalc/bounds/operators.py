@@ -1,0 +1,185 @@
+"""Linear maps in floats, applied to columns [size, batch]. Each keeps its own structure."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nesalc.bounds.arrays import Arrays, Values
+from nesalc.ir.convolution import Geometry
+from nesalc.ir.exact import Array
+from nesalc.ir.sparse import Sparse
+
+# A dense product is about this many times faster for each entry than a sparse one.
+_DENSE_ADVANTAGE = 16
+_ALWAYS_DENSE = 2**17
+
+
+class Operator(ABC):
+    @abstractmethod
+    def push(self, columns: Values) -> Values: ...
+
+    @abstractmethod
+    def pull(self, columns: Values) -> Values:
+        """The product with the transpose."""
+
+    @abstractmethod
+    def rows(self, indices: Values) -> Values:
+        """These rows of the matrix, as columns."""
+
+    @abstractmethod
+    def entries(self) -> tuple[Array, Array, Array]:
+        """Rows, columns and values."""
+
+    @abstractmethod
+    def to(self, arrays: Arrays) -> Operator:
+        """A copy in other arrays of an operator that is in NumPy doubles."""
+
+    @abstractmethod
+    def __abs__(self) -> Operator: ...
+
+    @property
+    @abstractmethod
+    def cost(self) -> int:
+        """The time of one product, in multiplications of a dense one."""
+
+    @cached_property
+    def magnitude(self) -> Operator:
+        return abs(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix(Operator):
+    weight: Values
+
+    def push(self, columns: Values) -> Values:
+        return self.weight @ columns
+
+    def pull(self, columns: Values) -> Values:
+        return self.weight.T @ columns
+
+    def rows(self, indices: Values) -> Values:
+        return self.weight[indices].T
+
+    def entries(self) -> tuple[Array, Array, Array]:
+        rows, columns = np.nonzero(self.weight)
+        return rows, columns, self.weight[rows, columns]
+
+    def to(self, arrays: Arrays) -> Operator:
+        return Matrix(arrays.put(self.weight))
+
+    def __abs__(self) -> Operator:
+        return Matrix(abs(self.weight))
+
+    @property
+    def cost(self) -> int:
+        return int(math.prod(self.weight.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix(Operator):
+    matrix: Any  # SciPy's, in doubles.
+    arrays: Arrays
+
+    @cached_property
+    def _forward(self) -> Values:
+        return self.arrays.put_sparse(self.matrix)
+
+    @cached_property
+    def _backward(self) -> Values:
+        return self.arrays.put_sparse(self.matrix.T)
+
+    def push(self, columns: Values) -> Values:
+        return self._forward @ columns
+
+    def pull(self, columns: Values) -> Values:
+        return self._backward @ columns
+
+    def rows(self, indices: Values) -> Values:
+        return self.arrays.put(self.matrix[self.arrays.get(indices)].T.toarray(order="C"))
+
+    def entries(self) -> tuple[Array, Array, Array]:
+        entries = self.matrix.tocoo()
+        return entries.row, entries.col, entries.data
+
+    def to(self, arrays: Arrays) -> Operator:
+        return SparseMatrix(self.matrix, arrays)
+
+    def __abs__(self) -> Operator:
+        return SparseMatrix(abs(self.matrix), self.arrays)
+
+    @property
+    def cost(self) -> int:
+        return int(self.matrix.nnz * _DENSE_ADVANTAGE)
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Operator):
+    weight: Values
+    geometry: Geometry
+    transposed: bool
+    arrays: Arrays
+
+    def push(self, columns: Values) -> Values:
+        product = self.geometry.adjoint if self.transposed else self.geometry.apply
+        return product(self.weight, columns, self.arrays.xp)
+
+    def pull(self, columns: Values) -> Values:
+        product = self.geometry.apply if self.transposed else self.geometry.adjoint
+        return product(self.weight, columns, self.arrays.xp)
+
+    def rows(self, indices: Values) -> Values:
+        put, chosen = self.arrays.put_indices, self.arrays.get(indices)
+        picked = self.arrays.zeros(math.prod(self.geometry.source), len(chosen))
+        if self.transposed:
+            picked[indices, put(np.arange(len(chosen)))] = 1
+            return self.pull(picked)
+        row, column, tap = self.geometry.entries(chosen)
+        picked[put(column), put(row)] = self.weight.reshape(-1)[put(tap)]
+        return picked
+
+    def entries(self) -> tuple[Array, Array, Array]:
+        row, column, tap = self.geometry.entries()
+        return (*((column, row) if self.transposed else (row, column)), self.weight.ravel()[tap])
+
+    def to(self, arrays: Arrays) -> Operator:
+        return Convolution(arrays.put(self.weight), self.geometry, self.transposed, arrays)
+
+    def __abs__(self) -> Operator:
+        return Convolution(abs(self.weight), self.geometry, self.transposed, self.arrays)
+
+    @property
+    def cost(self) -> int:
+        # Moving the patches costs about as much as 32 more filters would.
+        filters, *patch = self.weight.shape
+        return int((filters + 32 * self.geometry.groups) * math.prod(patch) * math.prod(self.geometry.target[1:]))
+
+
+def from_sparse(matrix: Sparse) -> Operator:
+    shape, values = (matrix.height, matrix.width), matrix.values.floats
+    if _better_sparse(matrix.count, math.prod(shape)):
+        return _sparse((values, (matrix.rows, matrix.columns)), shape)
+    weight = np.zeros(shape)
+    weight[matrix.rows, matrix.columns] = values
+    return Matrix(weight)
+
+
+def from_dense(weight: Array) -> Operator:
+    if _better_sparse(int(np.count_nonzero(weight)), weight.size):
+        return _sparse(weight, weight.shape)
+    return Matrix(np.ascontiguousarray(weight))
+
+
+def _better_sparse(entries: int, size: int) -> bool:
+    return size > max(_ALWAYS_DENSE, entries * _DENSE_ADVANTAGE)
+
+
+def _sparse(content: Any, shape: tuple[int, ...]) -> Operator:
+    from scipy.sparse import csr_array
+
+    return SparseMatrix(csr_array(content, shape=shape), Arrays())

@@ -1,0 +1,92 @@
+"""The bounds of one whole box, made tighter step by step, on the cheapest circuit that is equal there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nesalc.bounds.arrays import Arrays, Values
+from nesalc.bounds.circuit import Circuit
+from nesalc.bounds.condense import condense
+from nesalc.bounds.dual import Dual, Pace
+from nesalc.bounds.relaxations import relax
+from nesalc.bounds.sweep import Bounds, Sweep
+from nesalc.ir.exact import Array
+from nesalc.outcome import Budget
+from nesalc.threads import parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    circuit: Circuit  # In NumPy doubles.
+    sweep: Sweep  # Of that circuit on the device.
+
+    @staticmethod
+    def of(circuit: Circuit, box: Bounds, device: str, budget: Budget) -> Root:
+        return Root(circuit, Sweep(circuit.to(Arrays(device)), box, budget))
+
+    @cached_property
+    def bounds(self) -> list[Bounds]:
+        return [Bounds(*map(self.sweep.circuit.arrays.get, bounds)) for bounds in self.sweep.bounds]
+
+    @cached_property
+    def fast(self) -> Circuit:
+        return self.circuit.to(Arrays(self.sweep.circuit.arrays.device, single=True))
+
+    @cached_property
+    def undecided(self) -> dict[int, Array]:
+        """For each stage with an activation, the neurons that are not linear on the box."""
+        return {
+            index: np.flatnonzero(relax(stage.function, Arrays(), *self.bounds[index]).doubt() > 0)
+            for index, stage in enumerate(self.circuit.stages)
+            if stage.function is not None
+        }
+
+    @property
+    def undecided_count(self) -> int:
+        return sum(map(len, self.undecided.values()))
+
+    def row_bounds(self, budget: Budget) -> Array:
+        """Lower bounds on the rows, as a column."""
+        arrays, everything = self.sweep.circuit.arrays, np.arange(self.circuit.stages[-1].size)[:, None]
+
+        def bound(start: int) -> Array:
+            budget.check()
+            return arrays.get(self.sweep.rows(arrays.put_indices(everything[start : start + self.circuit.chunk])).least)
+
+        parts = parallel_map(bound, range(0, len(everything), self.circuit.chunk), budget)
+        return np.maximum(self.bounds[-1].lower, np.vstack(parts))
+
+    def _with(self, circuit: Circuit, bounds: list[Bounds], budget: Budget) -> Root:
+        arrays = self.sweep.circuit.arrays
+        known = [Bounds(*map(arrays.put, each)) for each in bounds]
+        return Root(circuit, Sweep(circuit.to(arrays), bounds[0], budget, known, tighten=False))
+
+    def condensed(self, budget: Budget) -> Root:
+        smaller = condense(self.sweep, budget)
+        return self if smaller is None or smaller[0].cost > _CC * self.circuit.cost else self._with(*smaller, budget)
+
+    def tightened(self, pace: Pace, budget: Budget) -> Root:
+        """With each undecided neuron bounded again by slopes optimised for it alone."""
+        bounds = [Bounds(lower.copy(), upper.copy()) for lower, upper in self.bounds]
+        for index, neurons in list(self.undecided.items())[1:]:
+            step = max(8, self.circuit.chunk // 4)
+            chunks = [neurons[start : start + step] for start in range(0, len(neurons), step)]
+            parallel_map(lambda chunk, index=index: self._tighten(bounds, index, chunk, pace, budget), chunks, budget)  # type: ignore[misc]
+        return self._with(self.circuit, bounds, budget)
+
+    def _tighten(self, bounds: list[Bounds], index: int, neurons: Array, pace: Pace, budget: Budget) -> None:
+        budget.check()
+        count = len(neurons)
+        objective: dict[int, Values] = {index: np.zeros((self.circuit.stages[index].size, 2 * count))}
+        objective[index][np.tile(neurons, 2), np.arange(2 * count)] = np.repeat([1, -1], count)
+        fast = Dual(self.fast, bounds, {}, objective)
+        setting, _ = fast.ascend(fast.default_setting(), pace)
+        exact = self.sweep.circuit
+        least = exact.arrays.get(Dual(exact, bounds, {}, objective).certify(setting, self.sweep.errors))[:, None]
+        lower, upper = bounds[index]
+        lower[neurons], upper[neurons] = np.maximum(lower[neurons], least[:count]), np.minimum(upper[neurons], -least[count:])
+import os
+_CC=float(os.environ.get("CC",1.5))

@@ -1,0 +1,116 @@
+"""Rewrites one of two like graphs as the other plus a difference, which is small and bounds tightly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nesalc.ir import build, graph
+from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Function, Input, Node, Term
+
+_PAIRED = (Function.RELU, Function.SIGMOID, Function.TANH)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Difference(Node):
+    """`f(a + operand) - f(a)`, where `twin` is `f(a)`. It exists only on the way to a circuit."""
+
+    twin: Activation
+    operand: Node
+
+    @property
+    def size(self) -> int:
+        return self.operand.size
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.twin, self.operand
+
+
+def with_differences(node: Node) -> Node | None:
+    """The same function with each graph that it combines with a like one rewritten, or None if there is none."""
+    terms, offset = build.affine_parts(node)
+    pairing = _Pairing([node])
+    firsts: dict[int, Node] = {}
+    rewritten = []
+    for matrix, source in terms:
+        first = firsts.setdefault(pairing.architecture[source], source)
+        paired = first is not source and pairing.is_deep[source]
+        rewritten.append((matrix, build.add(first, pairing.difference(first, source)) if paired else source))
+    result = build.affine(rewritten, offset)
+    return result if any(isinstance(term, Difference) for term in graph.walk([result])) else None
+
+
+class _Pairing:
+    def __init__(self, roots: Sequence[Node]) -> None:
+        self.architecture: dict[Term, int] = {}  # Equal for graphs that differ only in weights and arguments.
+        self.is_deep: dict[Term, bool] = {}
+        self._differences: dict[tuple[Node, Node], Node] = {}
+        kinds: dict[object, int] = {}
+        for term in graph.walk(roots):
+            assert isinstance(term, Node)
+            deep = [self.architecture[child] for child in term.children if self.is_deep[child]]
+            self.is_deep[term] = not isinstance(term, Affine | Input) or bool(deep)
+            if isinstance(term, Affine) and len(deep) == 1:
+                self.architecture[term] = deep[0]  # One twin may have a bias or a scale that the other lacks.
+            else:
+                kind = (type(term), term.size, _settings(term), *sorted(deep)) if self.is_deep[term] else None
+                self.architecture[term] = kinds.setdefault(kind, len(kinds))
+
+    def difference(self, first: Node, second: Node) -> Node:
+        """`second - first`."""
+        # Innermost pairs first, so that a deep network needs no deep recursion.
+        pending = [(first, second)]
+        while pending:
+            pair = pending[-1]
+            missing = [inner for inner in self._inner_pairs(*pair) if inner not in self._differences]
+            if missing:
+                pending += missing
+            else:
+                self._differences[pending.pop()] = self._combine(*pair)
+        return self._differences[first, second]
+
+    def _inner_pairs(self, first: Node, second: Node) -> list[tuple[Node, Node]]:
+        if first == second:
+            return []
+        if isinstance(first, Affine) or isinstance(second, Affine):
+            mine, theirs = ([n for _, n in build.affine_parts(side)[0] if self.is_deep[n]] for side in (first, second))
+            mine, theirs = (sorted(side, key=self.architecture.__getitem__) for side in (mine, theirs))
+            return [(a, b) for a, b in zip(mine, theirs, strict=False) if self.architecture[a] == self.architecture[b]]
+        alike = self.architecture[first] == self.architecture[second]
+        if alike and isinstance(first, Dense | Conv | Activation) and isinstance(second, Dense | Conv | Activation):
+            return [(first.operand, second.operand)]
+        return []
+
+    def _combine(self, first: Node, second: Node) -> Node:
+        pairs = self._inner_pairs(first, second)
+        inner = [self._differences[pair] for pair in pairs]
+        if pairs and isinstance(first, Activation) and isinstance(second, Activation) and first.function in _PAIRED:
+            return Difference(first, inner[0])
+        if pairs and isinstance(first, Dense | Conv) and isinstance(second, Dense | Conv):
+            # W'x' - Wx = W'(x' - x) + (W' - W)x
+            parts = [_apply(second, second.weight, inner[0])]
+            if first.weight.key != second.weight.key:
+                parts.append(_apply(second, second.weight - first.weight, first.operand))
+            return build.add(*parts)
+        if isinstance(first, Affine) or isinstance(second, Affine):
+            terms, offset = build.affine_parts(second)
+            sums = {b: build.add(a, change) for (a, b), change in zip(pairs, inner, strict=True)}
+            second = build.affine([(matrix, sums.get(node, node)) for matrix, node in terms], offset)
+        return build.subtract(second, first)
+
+
+def _apply(layer: Dense | Conv, weight: Exact, operand: Node) -> Node:
+    if isinstance(layer, Dense):
+        return build.dense(weight, operand)
+    return build.conv(weight, layer.geometry, operand, layer.transposed)
+
+
+def _settings(term: Node) -> object:
+    match term:
+        case Conv():
+            return term.geometry, term.transposed
+        case Dense():
+            return term.weight.shape
+        case Activation():
+            return term.function
+    return None

@@ -1,0 +1,145 @@
+"""Branch and bound on neurons, for problems with many variables and many undecided neurons."""
+
+import numpy as np
+
+from nesalc.bounds.arrays import singles_below
+from nesalc.bounds.dual import Dual, Pace, Setting, Trace
+from nesalc.bounds.root import Root
+from nesalc.bounds.sweep import Bounds
+from nesalc.engine.attack import Attack
+from nesalc.engine.frontier import Branches, Search, count, take
+from nesalc.engine.problem import Problem
+from nesalc.ir.evaluate import FUNCTIONS
+from nesalc.ir.exact import Array
+from nesalc.ir.nodes import Function
+from nesalc.outcome import Budget
+import os
+E_=lambda k,d: float(os.environ.get(k,d))
+
+_BATCH_NEURONS = int(E_("BN",2**16))
+_FIRST_PACE = Pace(steps=40, decay=0.95)
+_PACE = Pace(steps=int(E_("ST",10)), knobs=E_("LA",0.1), multipliers=E_("LB",0.05), decay=E_("DE",0.92))
+_CANDIDATES = int(E_("CA",3))  # From each of two cheap scores, tried for one pass each before a split is chosen.
+
+
+class NeuronSearch(Search):
+    """A branch belongs to one case. Its arrays run over the neurons of all stages, then over the rows."""
+
+    def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
+        self._problem, self._root, self._attack = problem, root, attack
+        stages = root.circuit.stages
+        self._last = len(stages) - 1
+        indices = [*root.undecided, self._last]
+        ends = np.cumsum([stages[index].size for index in indices])
+        self._slices = {index: slice(end - stages[index].size, end) for index, end in zip(indices, ends, strict=True)}
+        self._is_relu = np.concatenate([np.full(stages[i].size, stages[i].function is Function.RELU) for i in indices])
+        self._rows = self._slices[self._last]
+        batch = np.clip(_BATCH_NEURONS // ends[-1], 16, 512) * root.fast.arrays.batch_scale
+        super().__init__(self._roots(cases), int(batch))
+
+    def _roots(self, cases: Array) -> Branches:
+        lower, upper = (np.vstack([self._root.bounds[i][side] for i in self._slices]) for side in (0, 1))
+        lower, upper = singles_below(lower), -singles_below(-upper)
+        upper[self._rows] = 0
+        sides = np.zeros((len(lower), len(cases)), np.int8)
+        sides[self._rows] = self._problem.cases.members(cases, self._root.circuit.stages[-1].size)
+        # All weight starts on the row that is nearest to closing the case alone.
+        row_bounds = np.where(sides[self._rows], self._root.row_bounds(Budget(np.inf)), -np.inf)
+        first = np.where(sides[self._rows], np.nan_to_num(row_bounds), -np.inf).argmax(axis=0)
+        multipliers = np.zeros(sides.shape, np.float32)
+        multipliers[self._rows.start + first, np.arange(len(cases))] = 1
+        return {
+            "lower": lower.repeat(len(cases), axis=1),
+            "upper": upper.repeat(len(cases), axis=1),
+            "sides": sides,
+            "knobs": np.where(self._is_relu[:, None], upper > -lower, np.float32(0.5)).repeat(len(cases), axis=1),
+            "multipliers": multipliers,
+            "case": cases,
+            "share": np.full(len(cases), 1 / len(self._problem.cases)),
+            "bound": np.full(len(cases), -np.inf),
+        }
+
+    def _dual(self, branches: Branches, exact: bool = False) -> Dual:
+        bounds = list(self._root.bounds)
+        for index, part in self._slices.items():
+            bounds[index] = Bounds(branches["lower"][part], branches["upper"][part])
+        sides = {index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()}
+        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, {})
+
+    def _setting(self, branches: Branches) -> Setting:
+        put = self._root.fast.arrays.put
+        knobs = {index: put(branches["knobs"][self._slices[index]]) for index in self._root.undecided}
+        used = (index for index, part in self._slices.items() if branches["sides"][part].any())
+        return Setting(knobs, {index: put(branches["multipliers"][self._slices[index]]) for index in used})
+
+    def expand(self, branches: Branches, budget: Budget) -> Branches:
+        get = self._root.fast.arrays.get
+        pace = _PACE if np.isfinite(branches["bound"]).all() else _FIRST_PACE
+        setting, values = self._dual(branches).ascend(self._setting(branches), pace, enough=0)
+        for name, part in zip(("knobs", "multipliers"), setting, strict=True):
+            for index, found in part.items():
+                branches[name][self._slices[index]] = get(found)
+        bound = get(values).astype(np.float64)
+        if (hopeful := np.flatnonzero(bound > 0)).size:
+            closing = take(branches, hopeful)
+            bound[hopeful] = get(self._dual(closing, exact=True).certify(self._setting(closing), self._root.sweep.errors))
+        still_open = np.flatnonzero(bound <= 0)
+        branches = take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
+        return self._split(branches) if count(branches) else branches
+
+    def _split(self, branches: Branches) -> Branches:
+        dual = self._dual(branches)
+        trace = dual.trace(self._setting(branches))
+        arguments = [self._root.fast.arrays.get(argument) for argument in dual.minimiser(trace)]
+        self._attack.try_points(arguments[0][:, -4:], self._problem.box)
+        lower, upper = branches["lower"], branches["upper"]
+        splittable = np.where(self._is_relu[:, None], (lower < 0) & (upper > 0), upper - lower > 1e-4)
+        splittable[self._rows] = False
+        if not (has_split := splittable.any(axis=0)).all():
+            self.stuck += branches["share"][~has_split].tolist()
+            return self._split(take(branches, has_split)) if has_split.any() else take(branches, has_split)
+        scores = [np.where(splittable, np.nan_to_num(score), -np.inf) for score in self._scores(branches, trace, arguments)]
+        candidates = []
+        for turn in range(2 * _CANDIDATES):
+            score = scores[turn % 2]
+            chosen = score.argmax(axis=0)
+            fresh = np.isfinite(score[chosen, np.arange(len(chosen))])
+            candidates.append(np.where(fresh, chosen, candidates[0]) if turn else chosen)
+            for score in scores:
+                score[chosen, np.arange(len(chosen))] = -np.inf
+        gains = [self._gain(branches, neurons) for neurons in candidates]
+        return self._children(branches, np.choose(np.argmax(gains, axis=0), candidates))
+
+    def _scores(self, branches: Branches, trace: Trace, arguments: list[Array]) -> tuple[Array, Array]:
+        """What each neuron's relaxation costs at worst, and what it costs at the bound's minimiser."""
+        get = self._root.fast.arrays.get
+        worst, actual = np.zeros((2, *branches["lower"].shape), np.float32)
+        for index, line in trace.lines.items():
+            part, weights = self._slices[index], get(trace.coefficients[index])
+            function = FUNCTIONS[self._root.circuit.stages[index].function]
+            lower, upper, slope, offset = branches["lower"][part], branches["upper"][part], get(line.slope), get(line.offset)
+            gap = lambda z: weights * (function(z) - slope * z - offset)
+            if self._is_relu[part.start]:
+                worst[part] = -weights * offset
+                actual[part] = abs(weights) * (-lower * upper) / (upper - lower + 1e-30) if E_("S2",0) else gap(np.clip(arguments[index], lower, upper))
+            else:
+                worst[part] = np.maximum(np.maximum(gap(lower), gap(upper)), gap((lower + upper) / 2))
+                actual[part] = gap(np.clip(arguments[index], lower, upper))
+        return worst, actual
+
+    def _gain(self, branches: Branches, neurons: Array) -> Array:
+        children = self._children(branches, neurons)
+        values = self._root.fast.arrays.get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
+        m=E_("GM",0)
+        return values.max(axis=1)*m+(1-m)*values.min(axis=1)
+
+    def _children(self, branches: Branches, neurons: Array) -> Branches:
+        parents = np.arange(len(neurons))
+        lower, upper = branches["lower"][neurons, parents], branches["upper"][neurons, parents]
+        cut = np.where(self._is_relu[neurons], 0, (lower + upper) / 2)
+        children = {name: values.repeat(2, axis=-1) for name, values in branches.items()}
+        for child, name, side in ((2 * parents, "upper", 1), (2 * parents + 1, "lower", -1)):
+            children[name][neurons, child], children["sides"][neurons, child] = cut, side
+            children["multipliers"][neurons, child] = 0
+        children["share"] /= 2
+        return children

@@ -1,0 +1,1 @@
+"""Rules on a layer's activations: inferred from data, then proved, monitored or used as lemmas."""

@@ -1,0 +1,128 @@
+"""Inferring rules: one tree for each layer, and one rule for each pure leaf."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from nesalc.diagnostics import InputError, Span
+from nesalc.ir.exact import Array
+from nesalc.rules.data import Dataset, Split
+from nesalc.rules.labels import LabelKind, Labelling, balanced_rows, whole_labels
+from nesalc.rules.layers import LayerGroup
+from nesalc.rules.model import Model, model_digest
+from nesalc.rules.rule import Matcher, Rule, Scores, top_rules
+from nesalc.rules.ruleset import Layer, ModelReference, RuleSet
+from nesalc.rules.tree import Tree
+
+GIVEN_LAYER = "activations"
+
+
+@dataclass(frozen=True)
+class AnalyzeOptions:
+    labelling: Labelling = field(default_factory=Labelling)
+    layers: tuple[str, ...] = ()
+    group: LayerGroup | None = None  # Further layers; all of them if none is named either.
+    scores: str | None = None
+    on_off: bool = False
+    top: bool = False
+    trees_only: bool = False
+    balance: bool = False
+    confident: bool = False  # Count a prediction of unusually low confidence as incorrect.
+    seed: int = 0
+    jobs: int = 1
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """The labels of a split, and its values as [input, ...]: inputs, or else a layer's activations."""
+
+    values: Array
+    labels: Array
+
+
+def analyze(path: Path, training: Split, validation: Split | None, options: AnalyzeOptions) -> RuleSet:
+    model = Model(path, options.scores, threads=options.jobs)
+    names = _chosen_layers(model, options)
+    sets = _label_by_model(model, [training, *filter(None, [validation])], options)
+    shapes = model.tap([*names, model.output]).shapes(sets[0].values)
+
+    def learn(name: str) -> tuple[Layer, list[Rule]]:
+        # The model runs again for each layer: that costs less than a tree, and all layers may not fit in memory.
+        tap = model.tap([name])
+        place = Span(f"{path}, tensor {name}")
+        recorded = [replace(each, values=Dataset(tap.run(each.values)[name], place).values) for each in sets]
+        tree, rules = _learn(name, recorded, options)
+        return Layer(shapes[name], model.layout.is_hidden(name), tree), rules
+
+    with ThreadPoolExecutor(options.jobs) as pool:  # scikit-learn and the runtime release the interpreter's lock.
+        layers, rules = zip(*pool.map(learn, names), strict=True)
+    source, scores = model.input.name, model.output
+    reference = ModelReference(path, model_digest(path), source, shapes[source], scores, int(np.prod(shapes[scores])))
+    every_rule = tuple(rule for own in rules for rule in own)
+    return RuleSet(reference, options.labelling, training, validation, dict(zip(names, layers, strict=True)), every_rule)
+
+
+def analyze_activations(training: Split, validation: Split | None, options: AnalyzeOptions) -> RuleSet:
+    """The same where the data already are one layer's activations, and the labels are given."""
+    loaded = [split.load() for split in (training, validation) if split]
+    shape = loaded[0][0].values.shape[1:] or (1,)
+    size = int(np.prod(shape))
+    sets = [_Labelled(rows.rows(size, "a training row"), whole_labels(_needed(truth))) for rows, truth in loaded]
+    name = options.layers[0] if options.layers else GIVEN_LAYER
+    tree, rules = _learn(name, sets, options)
+    return RuleSet(None, options.labelling, training, validation, {name: Layer(shape, True, tree)}, tuple(rules))
+
+
+def _chosen_layers(model: Model, options: AnalyzeOptions) -> list[str]:
+    group = options.group or (None if options.layers else LayerGroup.ALL)
+    names = list(map(model.checked, options.layers))
+    if group is LayerGroup.ALL and not options.on_off:
+        names.append(model.input.name)
+    names += model.layout.group(group) if group else []
+    if not names:
+        raise InputError.at(Span(str(model.path)), "the model has no such layers", "name a tensor with --layer")
+    return list(dict.fromkeys(names))
+
+
+def _label_by_model(model: Model, splits: Sequence[Split], options: AnalyzeOptions) -> list[_Labelled]:
+    labelling, tap = options.labelling, model.tap([model.output])
+    sets: list[_Labelled] = []
+    floor = None
+    for data, truth in (split.load() for split in splits):
+        inputs = model.shaped(data)
+        if labelling.kind is LabelKind.GIVEN:
+            labels = whole_labels(_needed(truth))
+        else:
+            outputs = tap.run(inputs)[model.output]
+            if options.confident and not sets:  # The training data set the floor for both.
+                floor = labelling.confidence_floor(outputs)
+            labels = labelling.judge(outputs, None if labelling.kind is LabelKind.PREDICTED else _needed(truth), floor)
+        sets.append(_Labelled(inputs, labels))
+    return sets
+
+
+def _needed(truth: Dataset | None) -> Dataset:
+    if truth is None:
+        hint = "give --labels with --inputs and --val-labels with --val-inputs, or use --label predicted"
+        raise InputError.at(None, "this kind of label needs the labels of the data", hint)
+    return truth
+
+
+def _learn(name: str, sets: Sequence[_Labelled], options: AnalyzeOptions) -> tuple[Tree, list[Rule]]:
+    training = sets[0]
+    rows = balanced_rows(training.labels, options.seed) if options.balance else slice(None)
+    tree = Tree.fit(training.values[rows], training.labels[rows], options.on_off, options.seed)
+    paths = [] if options.trees_only else list(tree.pure_paths())
+    matcher = Matcher([conditions for _, conditions in paths])
+    masks = [matcher.matches(each.values) for each in sets]
+    rules = []
+    for (leaf, conditions), *matched in zip(paths, *masks, strict=True):
+        label = int(tree.label[leaf])
+        scores = [Scores.of(mask, each.labels == label) for mask, each in zip(matched, sets, strict=True)]
+        validation = scores[1] if len(scores) > 1 else None
+        rules.append(Rule(name, label, conditions, int(tree.support[leaf]), scores[0], validation))
+    rules.sort(key=lambda rule: (rule.label, -rule.support))
+    return tree, top_rules(rules) if options.top else rules

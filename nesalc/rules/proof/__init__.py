@@ -1,0 +1,1 @@
+"""Proving a rule, or the widest part of it that can be proved."""

@@ -1,0 +1,69 @@
+"""A decision tree as plain arrays, so that storing and asking one needs neither pickle nor scikit-learn."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nesalc.ir.exact import Array
+from nesalc.rules.rule import Condition, tightest
+
+LEAF = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Each array has an element for each node. The root is node 0, and children come after their parent."""
+
+    neuron: Array  # `LEAF` at a leaf.
+    threshold: Array
+    below: Array  # The child for `<= threshold`.
+    above: Array
+    label: Array  # The commonest among the node's training inputs.
+    pure: Array
+    support: Array
+
+    @classmethod
+    def fit(cls, activations: Array, labels: Array, on_off: bool, seed: int) -> Self:
+        """An unpruned tree over `activations` [input, neuron]."""
+        from sklearn.tree import DecisionTreeClassifier
+
+        # The splitter reads one neuron at a time, so column order keeps it in the cache.
+        features = np.asfortranarray(activations > 0 if on_off else activations, dtype=np.float32)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "Many classes for few samples."
+            classifier = DecisionTreeClassifier(random_state=seed).fit(features, labels)
+        nodes = classifier.tree_
+        is_leaf, shares = nodes.children_left < 0, nodes.value[:, 0]
+        return cls(
+            neuron=np.where(is_leaf, LEAF, nodes.feature),
+            threshold=np.where(is_leaf | on_off, 0.0, nodes.threshold),
+            below=nodes.children_left.copy(),
+            above=nodes.children_right.copy(),
+            label=classifier.classes_[shares.argmax(axis=1)],
+            pure=np.count_nonzero(shares, axis=1) == 1,
+            support=nodes.n_node_samples.copy(),
+        )
+
+    def leaves_of(self, activations: Array) -> Array:
+        """The leaf that each row reaches."""
+        nodes = np.zeros(len(activations), dtype=int)
+        rows = np.arange(len(activations))
+        while len(rows := rows[self.neuron[nodes[rows]] != LEAF]):
+            here = nodes[rows]
+            is_above = activations[rows, self.neuron[here]] > self.threshold[here]
+            nodes[rows] = np.where(is_above, self.above[here], self.below[here])
+        return nodes
+
+    def pure_paths(self) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+        """Each pure leaf, with the conditions that lead to it."""
+        pending: list[tuple[int, tuple[Condition, ...]]] = [(0, ())]
+        while pending:
+            node, path = pending.pop()
+            if self.neuron[node] != LEAF:
+                for above, children in ((True, self.above), (False, self.below)):
+                    step = Condition(int(self.neuron[node]), above, float(self.threshold[node]))
+                    pending.append((int(children[node]), (*path, step)))
+            elif self.pure[node]:
+                yield node, tightest(path)

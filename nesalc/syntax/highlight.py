@@ -1,0 +1,36 @@
+"""A Pygments lexer, registered as the entry point `nesal`."""
+
+from typing import Any, ClassVar
+
+from pygments.lexer import RegexLexer, bygroups, words
+from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Whitespace
+
+from nesalc.syntax.words import ASCII_FORMS, BUILTIN_NAMES, RESERVED
+
+_SIGNS = "".join(ASCII_FORMS)
+_LETTER = rf"(?:\w|[^\x00-\x7f\s{_SIGNS}])"
+_END = rf"(?!{_LETTER})"
+
+
+class NesalLexer(RegexLexer):
+    name = "NeSAL"
+    aliases = ("nesal",)
+    filenames = ("*.nesal",)
+
+    tokens: ClassVar[dict[str, Any]] = {
+        "root": [
+            (r"\s+", Whitespace),
+            (r"#.*", Comment.Single),
+            (r'"[^"\n]*"', String),
+            (r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?", Number),
+            (rf"(def|property)(\s+)({_LETTER}+)", bygroups(Keyword, Whitespace, Name.Function)),
+            (words(("true", "false"), suffix=_END), Keyword.Constant),
+            (words(RESERVED, suffix=_END), Keyword),
+            (r'(?:from|to)(?=\s*")', Keyword),
+            (rf"(:)(\s*)(real){_END}", bygroups(Punctuation, Whitespace, Keyword.Type)),
+            (words(BUILTIN_NAMES, suffix=r"(?=\s*\()"), Name.Builtin),
+            (rf"{_LETTER}+", Name),
+            (rf"<->|<-|->|[<>=!]=|[-+*/@<>={_SIGNS}]", Operator),
+            (r"[][(){},:]", Punctuation),
+        ]
+    }

@@ -1,0 +1,51 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+import nesalc
+from tests.support.commands import ENVIRONMENT, ROOT
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_program
+
+
+def test_a_file(tmp_path):
+    report = nesalc.check(write_program(tmp_path, FAMILY))
+    assert [result.verdict for result in report.results] == FAMILY_VERDICTS
+    assert (report.holds, report.exit_status()) == (False, 1)
+
+
+def test_everything_in_memory(tmp_path):
+    write_program(tmp_path)
+    source = 'data corner = "none.npy"\n' + GAP.replace("0 <= x <= 1", "0 <= x <= corner")
+    given = {"source": source, "models": {"f": onnx.load(tmp_path / "f.onnx")}, "arrays": {"corner": [0.5, 0.25]}}
+    assert nesalc.check(**given, defines={"limit": np.float32(0.75)}).holds
+    (result,) = nesalc.check(**given, defines={"limit": "1/3"}).results
+    assert result.counterexample.outputs["y"][0] > 1 / 3
+    (script,) = nesalc.emit_files(**given, target="smtlib").files.values()
+    assert script.rstrip().endswith(b"(check-sat)")
+
+
+def test_faults_raise(tmp_path):
+    with pytest.raises(nesalc.InputError, match="did you mean `limit`"):
+        nesalc.check(write_program(tmp_path), defines={"limt": 1})
+    with pytest.raises(nesalc.InputError) as raised:
+        nesalc.check(source="const a = 1\nconst b = c")
+    assert raised.value.diagnostics[0].span.line == 2
+
+
+def test_the_example_in_the_manual(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1], {})
+    assert capsys.readouterr().out.startswith("stable [[")
+
+
+def test_every_public_name_exists():
+    assert all(getattr(nesalc, name) for name in nesalc.__all__)
+
+
+def test_importing_is_nearly_free():
+    code = "import sys, nesalc.cli, nesalc.pytest_plugin; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], env=ENVIRONMENT).returncode == 0
