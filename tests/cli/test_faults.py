@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 from tests.support.commands import start
-from tests.support.programs import has_ended, wait_until, write_hard_program, write_program
+from tests.support.programs import write_hard_program, write_program
+from tests.support.scripted import has_ended, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these use signals and /dev/full")
 

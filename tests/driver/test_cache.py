@@ -7,15 +7,8 @@ from nesalc.driver.cache import Cache
 from nesalc.driver.options import RunOptions
 from nesalc.driver.run import run_instances
 from tests.support.commands import nesalc
-from tests.support.programs import (
-    FAMILY,
-    FAMILY_VERDICTS,
-    Scripted,
-    instances_of,
-    scripts,
-    write_gap_network,
-    write_program,
-)
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, instances_of, write_gap_network, write_program
+from tests.support.scripted import Scripted, scripts
 
 SAMPLES = Path(__file__).with_name("samples")
 THIRD = "property p(t: real): { 0 <= t <= 1 } { 3 * t != 1 }"

@@ -5,7 +5,8 @@ import pytest
 
 from nesalc.driver.run import run_tasks
 from tests.support.commands import nesalc
-from tests.support.programs import FAMILY, FAMILY_VERDICTS, Scripted, has_ended, scripts, wait_until, write_program
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, write_program
+from tests.support.scripted import Scripted, has_ended, scripts, wait_until
 
 distributed = pytest.importorskip("distributed")
 

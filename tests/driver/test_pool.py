@@ -12,16 +12,8 @@ from nesalc.ir import build
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
 from nesalc.outcome import OUT_OF_TIME
-from tests.support.programs import (
-    FAMILY,
-    FAMILY_VERDICTS,
-    Scripted,
-    has_ended,
-    instances_of,
-    scripts,
-    wait_until,
-    write_program,
-)
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, instances_of, write_program
+from tests.support.scripted import Scripted, has_ended, scripts, wait_until
 
 
 def reasons(names, **options):

@@ -1,4 +1,4 @@
-"""Compiling small programs, and evaluating what they compile to."""
+"""Small programs and their networks: writing them, compiling them, and evaluating what they compile to."""
 
 from pathlib import Path
 
@@ -11,9 +11,41 @@ from nesalc.ir.exact import Exact
 from nesalc.semantics import CompileOptions, Source, compile_program
 from tests.support.models import write_dense
 
+# Both use the network of `write_gap_network`.
+GAP = """network f = "f.onnx"
+const limit = 2
+
+property small(x):
+  { 0 <= x <= 1 }
+  y <- f(x)
+  { y[0] >= -1 and y[0] <= limit }
+"""
+FAMILY = """network f = "f.onnx"
+
+property bounded(x) for side in [0.25, 0.5, 1], top in [0.3, 0.6, 2]:
+  { 0 <= x <= side }
+  y <- f(x)
+  { y[0] <= top }
+"""
+FAMILY_VERDICTS = ["holds", "holds", "holds", "violated", "holds", "holds", "violated", "violated", "holds"]
+
+_HARD = """network f = "wide.onnx"
+
+property easy(t: real): { 0 <= t <= 1 } { t <= 2 }
+
+property hard(x):
+  { -1 <= x <= 1 }
+  y <- f(x)
+  { y[0] <= 40 }
+"""
+
 
 def compiled(text, folder=Path(), **options):
     return compile_program(Source(text, folder / "main.nesal"), CompileOptions(**options))
+
+
+def instances_of(text, folder=Path()):
+    return list(compiled(text, folder).instances)
 
 
 def errors(text, folder=Path(), **options):
@@ -41,3 +73,24 @@ def write_network(folder):
     hidden = np.eye(2, dtype=np.float32), np.zeros(2, np.float32)
     last = np.array([[1, 0], [0, 1], [1, 1]], np.float32), np.zeros(3, np.float32)
     write_dense(folder / "net.onnx", [hidden, last])
+
+
+def write_gap_network(path, scale=1):
+    """It maps [a, b] to [scale * |a - b|]."""
+    write_dense(path, [([[1, -1], [-1, 1]], [0, 0]), ([[scale, scale]], [0])])
+
+
+def write_program(folder, text=GAP, name="p.nesal"):
+    """With the network that `GAP` and `FAMILY` name beside it."""
+    if not (folder / "f.onnx").exists():
+        write_gap_network(folder / "f.onnx")
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+def write_hard_program(folder):
+    """One easy property, and one that is far from any counterexample and far beyond any proof."""
+    rng = np.random.default_rng(0)
+    layers = [(rng.normal(size=(rows, 64)) / 6, np.zeros(rows)) for rows in [64] * 9 + [1]]
+    write_dense(folder / "wide.onnx", layers)
+    return write_program(folder, _HARD, "hard.nesal")
