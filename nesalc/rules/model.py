@@ -14,6 +14,8 @@ from nesalc import files
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.exact import Array, Shape
 from nesalc.networks import network_files
+from nesalc.networks.schema import ELEMENT_TYPES, declared_shape
+from nesalc.networks.store import Revision, read_model
 from nesalc.rules.data import Dataset
 from nesalc.rules.layers import Layout
 
@@ -44,10 +46,11 @@ class Model:
 
     def __init__(self, path: Path, output: str | None = None, threads: int = 0) -> None:
         self.path, self._place, self._threads = path, Span(str(path)), threads
-        self._proto = read_model(path)
+        self._file = read_model(Revision.of(path))
+        self._proto = self._file.message
         self.input = self._find_input()
         self.layout = Layout.of(self._proto.graph, self.input.name)
-        self.output = self.checked(output or self._find_scores())
+        self.output = self.checked(output or next(iter(self._file.outputs)))
 
     def checked(self, tensor: str) -> str:
         if tensor != self.input.name and tensor not in self.layout.producers:
@@ -89,33 +92,17 @@ class Model:
         return Tap(self.input, session, tuple(computed), self._place)
 
     def _find_input(self) -> Port:
-        from onnx.helper import tensor_dtype_to_np_dtype
-
-        weights = {weight.name for weight in self._proto.graph.initializer}
-        inputs = [each for each in self._proto.graph.input if each.name not in weights]
-        if len(inputs) != 1 or not inputs[0].type.tensor_type.elem_type:
+        inputs = list(self._file.inputs.values())
+        if len(inputs) != 1 or inputs[0].type.tensor_type.elem_type not in ELEMENT_TYPES:
             hint = "record a layer yourself and pass it with --activations"
             raise InputError.at(self._place, f"rules need a model with one input tensor; it has {len(inputs)}", hint)
-        tensor = inputs[0].type.tensor_type
-        shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
-        dtype = tensor_dtype_to_np_dtype(tensor.elem_type)
+        tensor, shape = inputs[0].type.tensor_type, declared_shape(inputs[0])
+        dtype = ELEMENT_TYPES[tensor.elem_type]
         if not tensor.HasField("shape"):
             return Port(inputs[0].name, dtype, (None,), True, None)
         if shape and (shape[0] is None or (shape[0] == 1 and len(shape) > 1)):
             return Port(inputs[0].name, dtype, shape[1:], True, shape[0])
         return Port(inputs[0].name, dtype, shape, False, 1)
-
-    def _find_scores(self) -> str:
-        """The first output of real numbers: a scikit-learn classifier has its label first, and a map after it."""
-        from onnx import TensorProto
-
-        for output in self._proto.graph.output:
-            producer = self.layout.producers.get(output.name)
-            if producer is not None and producer.op_type == "ZipMap":
-                return str(producer.input[0])
-            if output.type.tensor_type.elem_type in (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16):
-                return str(output.name)
-        raise InputError.at(self._place, "the model has no output of real numbers", "name its scores with --scores")
 
 
 @dataclass(frozen=True)

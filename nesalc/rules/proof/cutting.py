@@ -41,6 +41,7 @@ class Cutter:
         self._columns = np.arange(len(lower), dtype=np.int32)
         self._program = highspy.Highs()
         self._program.silent()
+        self._program.setOptionValue("threads", 1)  # HiGHS refuses to run with another count than it first ran with.
         self._program.addVars(len(lower), lower, upper)
         self._step = 1e-4 * float((upper - lower).max())
 
