@@ -1,0 +1,61 @@
+"""Running a witness through ONNX Runtime, on the networks' original nodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nesalc.ir.evaluate import IrrationalError, evaluate, evaluate_exactly
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.nodes import Node, Term
+from nesalc.ir.query import Point, Query
+from nesalc.networks.runtime import RuntimeRefusedError, run_network
+
+Columns = dict[Node, Array]  # Values as [size, 1].
+
+
+@dataclass(frozen=True)
+class Replay:
+    outputs: Mapping[str, Array]  # The runtime's if it breaks the property, else those computed in doubles.
+    replayed: bool
+
+
+def replay(query: Query, point: Point) -> Replay:
+    """Whether the property is also broken with the runtime's results in place of the real ones."""
+    inputs: Columns = {each: point[each.name].floats.reshape(-1, 1) for each in query.inputs}
+    results = _run_calls(query, inputs)
+    if results is not None and _is_broken(query, point, inputs, results):
+        return Replay(_outputs(query, inputs | results), True)
+    return Replay(_outputs(query, inputs), False)
+
+
+def _run_calls(query: Query, inputs: Columns) -> Columns | None:
+    """None if the runtime has no kernel for a node, or overflows."""
+    results: Columns = {}
+    for call in query.calls:
+        known = evaluate(call.arguments, inputs | results)
+        try:
+            values = run_network(call.network, [known[argument] for argument in call.arguments])
+        except RuntimeRefusedError:
+            return None
+        if not all(np.isfinite(value).all() for value in values):
+            return None
+        results.update((node, value[:, None]) for node, value in zip(call.results, values, strict=True))
+    return results
+
+
+def _is_broken(query: Query, point: Point, inputs: Columns, results: Columns) -> bool:
+    """In fractions where possible, since a witness often lies on the edge of the precondition."""
+    exact: dict[Term, Any] = {each: point[each.name] for each in query.inputs}
+    exact.update((node, Exact(value.ravel())) for node, value in results.items())
+    try:
+        evaluate_exactly([query.negation], exact)
+    except IrrationalError:
+        return bool(evaluate([query.negation], inputs | results)[query.negation][0])
+    return bool(exact[query.negation])
+
+
+def _outputs(query: Query, given: Columns) -> dict[str, Array]:
+    known = evaluate([tensor.node for tensor in query.outputs.values()], given)
+    return {name: known[tensor.node][:, 0].reshape(tensor.shape) for name, tensor in query.outputs.items()}
