@@ -6,6 +6,7 @@ from pathlib import Path
 
 from google.protobuf.message import EncodeError
 
+from nesalc.diagnostics import did_you_mean
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
@@ -20,19 +21,30 @@ from nesalc.networks.translate import Translation
 
 
 def load_network(
-    source: Path | bytes, start: str | None = None, end: str | None = None, shapes: Sequence[Shape] = ()
+    source: Path | bytes,
+    start: str | None = None,
+    end: str | None = None,
+    shapes: Sequence[Shape] = (),
+    taps: Sequence[str] = (),
 ) -> Network:
-    """A file or a serialised ONNX model, from `start` to `end`. `shapes` gives its inputs' symbolic axes a length."""
-    return _load(Revision.of(source), start, end, tuple(shapes))
+    """A file or a serialised ONNX model, from `start` to `end`.
+
+    `shapes` gives its inputs' symbolic axes a length, and `taps` names inner tensors to be further outputs.
+    """
+    return _load(Revision.of(source), start, end, tuple(shapes), tuple(taps))
 
 
 @lru_cache(maxsize=128)
-def _load(revision: Revision, start: str | None, end: str | None, shapes: tuple[Shape, ...]) -> Network:
+def _load(
+    revision: Revision, start: str | None, end: str | None, shapes: tuple[Shape, ...], taps: tuple[str, ...]
+) -> Network:
     model = read_model(revision)
     for name in (start, end):
         if name is not None:
             model.require_tensor(name)
-    ends = list(model.outputs) if end is None else [end]
+    if unknown := next((name for name in taps if name not in model.producers), None):
+        raise model.error(f"no node computes a tensor `{unknown}`", did_you_mean(unknown, model.producers))
+    ends = list(dict.fromkeys([*(model.outputs if end is None else [end]), *taps]))
     nodes = model.nodes_between([start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(Input(port.name, port.unbatched) for port in ports)
@@ -56,7 +68,7 @@ def _entrances(
     needed = {name for node in nodes for name in node.input} | set(ends)
     if start is None:
         # A cut takes only the inputs that it reads; the whole network keeps its signature.
-        names = [name for name in model.inputs if name in needed or ends == list(model.outputs)]
+        names = [name for name in model.inputs if name in needed or set(ends) >= set(model.outputs)]
         ports = [input_port(model, name, shapes.get(name)) for name in names]
     elif start not in needed:
         raise model.error(f"`{ends[0]}` does not come after `{start}`", "`from` names the earlier tensor")

@@ -28,17 +28,21 @@ class Revision:
     def of(source: Path | bytes) -> "Revision":
         if isinstance(source, bytes):
             return Revision(source)
-        return Revision(source, tuple(map(_stamp, network_files(source))))
+        return Revision(source, tuple(map(stamp, network_files(source))))
 
 
 def network_files(path: Path) -> tuple[Path, ...]:
     """The model's file and those of its external data."""
-    return path, *(path.parent / location for location in _locations(path, _stamp(path)))
+    return path, *(path.parent / location for location in _locations(path, stamp(path)))
 
 
 def tensor_names(source: Path | bytes) -> tuple[str, ...]:
     """The tensors that `from` and `to` can name."""
     return read_model(Revision.of(source)).tensor_names
+
+
+def output_names(source: Path | bytes) -> tuple[str, ...]:
+    return tuple(read_model(Revision.of(source)).outputs)
 
 
 @lru_cache(maxsize=4)
@@ -58,7 +62,8 @@ def _is_nnet(path: Path) -> bool:
     return files.extension(path) == ".nnet"
 
 
-def _stamp(path: Path) -> Stamp:
+def stamp(path: Path) -> Stamp:
+    """What changes when the file does."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -67,10 +72,10 @@ def _stamp(path: Path) -> Stamp:
 
 
 @lru_cache(maxsize=1)
-def _parse(path: Path, stamp: Stamp) -> proto.ModelProto:
+def _parse(path: Path, when: Stamp) -> proto.ModelProto:
     return onnx_file.parse(str(path), files.read_bytes(path))
 
 
 @lru_cache(maxsize=1024)
-def _locations(path: Path, stamp: Stamp) -> tuple[str, ...]:
-    return () if _is_nnet(path) else onnx_file.external_locations(_parse(path, stamp))
+def _locations(path: Path, when: Stamp) -> tuple[str, ...]:
+    return () if _is_nnet(path) else onnx_file.external_locations(_parse(path, when))

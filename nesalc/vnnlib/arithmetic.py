@@ -1,0 +1,76 @@
+"""Arithmetic expressions as linear forms."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+
+from nesalc import limits
+from nesalc.networks.decimals import is_number
+from nesalc.vnnlib.reader import Form, Group, Text, Word
+from nesalc.vnnlib.variables import UnknownVariableError, Variables
+
+# The factor of each column, and under `CONSTANT` what is added to them.
+Linear = dict[int, Fraction | int]
+CONSTANT = -1
+
+_MOST_BITS = limits.NUMBER_DIGITS * 10 // 3
+
+
+def total(parts: Iterable[Linear]) -> Linear:
+    result: Linear = {}
+    for part in parts:
+        for column, factor in part.items():
+            result[column] = result[column] + factor if column in result else factor
+    return result
+
+
+def negated(form: Linear) -> Linear:
+    return {column: -factor for column, factor in form.items()}
+
+
+class Arithmetic:
+    def __init__(self, text: Text, variables: Variables) -> None:
+        self._text, self._variables = text, variables
+
+    def linear(self, form: Form) -> Linear:
+        if isinstance(form, Word):
+            return self._word(form)
+        if not isinstance(form, Group) or form.head not in ("+", "-", "*", "/") or not form.operands:
+            raise self._text.error(form, "expected a number, a variable, or `+`, `-`, `*` or `/` with operands")
+        first, *rest = map(self.linear, form.operands)
+        if form.head == "+":
+            return self._limited(form, total([first, *rest]))
+        if form.head == "-":
+            return self._limited(form, total([first, *map(negated, rest)]) if rest else negated(first))
+        if form.head == "/" and not rest:
+            raise self._text.error(form, "`/` needs a divisor")
+        for other in rest:
+            first = self._product(form, first, self._reciprocal(form, other) if form.head == "/" else other)
+        return first
+
+    def _word(self, word: Word) -> Linear:
+        if is_number(word.text):
+            return {CONSTANT: Fraction(Decimal(word.text))}
+        if word.text[0] in "0123456789+-.":
+            hint = f"write a decimal such as `-0.25`, with an exponent within ±{limits.LITERAL_EXPONENT}"
+            raise self._text.error(word, f"`{self._text.excerpt(word)}` is not a number that can be read", hint)
+        try:
+            return {self._variables[word.text]: 1}
+        except UnknownVariableError as error:
+            raise self._text.error(word, error.reason, error.hint) from None
+
+    def _reciprocal(self, form: Group, divisor: Linear) -> Linear:
+        if divisor.keys() != {CONSTANT} or not divisor[CONSTANT]:
+            raise self._text.error(form, "a divisor must be a constant other than zero")
+        return {CONSTANT: 1 / Fraction(divisor[CONSTANT])}
+
+    def _product(self, form: Group, left: Linear, right: Linear) -> Linear:
+        scale, scaled = (left, right) if left.keys() == {CONSTANT} else (right, left)
+        if scale.keys() != {CONSTANT}:
+            raise self._text.error(form, "a product of variables is not supported", "only linear arithmetic is")
+        return self._limited(form, {column: factor * scale[CONSTANT] for column, factor in scaled.items()})
+
+    def _limited(self, form: Group, result: Linear) -> Linear:
+        if any(max(abs(each.numerator), each.denominator).bit_length() > _MOST_BITS for each in result.values()):
+            raise self._text.error(form, f"this value has more than the limit of {limits.NUMBER_DIGITS:,} digits")
+        return result
