@@ -27,6 +27,11 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
         help="replace a const, or the path of a network or data",
     )
     group.add_argument("--only", metavar="NAME", help="only this property")
+    add_query_options(parser)
+
+
+def add_query_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for VNN-LIB queries")
     group.add_argument(
         "--network",
         dest="networks",
@@ -40,10 +45,14 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_options(args: argparse.Namespace) -> LoadOptions:
-    networks = dict(args.networks)
-    if len(networks) < len(args.networks):
+    return LoadOptions(dict(args.defines), args.only, networks(args), args.strict_types)
+
+
+def networks(args: argparse.Namespace) -> dict[str | None, Path]:
+    paths = dict(args.networks)
+    if len(paths) < len(args.networks):
         raise InputError.at(None, "two --network flags give the same network", "name each one: --network NAME=PATH")
-    return LoadOptions(dict(args.defines), args.only, networks, args.strict_types)
+    return paths
 
 
 def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each instance") -> None:

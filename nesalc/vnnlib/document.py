@@ -1,6 +1,6 @@
 """A query file by itself, before it meets any model. Rows of a table that name one file share this work."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ from nesalc.ir import graph, logic
 from nesalc.ir.nodes import Formula, Term
 from nesalc.ir.query import Clause
 from nesalc.networks.store import Stamp, stamp
+from nesalc.vnnlib.clauses import goal_clauses
 from nesalc.vnnlib.conditions import Conditions
 from nesalc.vnnlib.declarations import DeclaredNetwork, DeclaredTensor, read_elements, read_networks
 from nesalc.vnnlib.reader import Form, Group, Run, RunOf, Text, Word
@@ -19,8 +20,6 @@ from nesalc.vnnlib.variables import Variables
 _COMMANDS = ("assert", "declare-const", "declare-network", "vnnlib-version")
 # Some generators write these, from SMT-LIB. They do not change the query.
 _SOLVER_COMMANDS = ("set-logic", "set-info", "set-option", "check-sat", "get-model", "exit")
-_MOST_CLAUSES = 100
-_MOST_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def parse(file: str, content: str) -> Document:
     on_results = dict.fromkeys(part for part in parts if _mentions(part, results))
     precondition = logic.conjoin(part for part in parts if part not in on_results)
     goal = logic.negate(logic.conjoin(on_results))
-    clauses = _clauses(text, variables, commands.assertions, goal)
+    clauses = goal_clauses(text, variables, commands.assertions)
     return Document(1 if elements else 2, networks, precondition, goal, clauses)
 
 
@@ -106,27 +105,3 @@ class _Commands:
             case _:
                 hint = did_you_mean(form.head[:40], _COMMANDS) if isinstance(form, Group) else None
                 raise self._text.error(form, "expected a declaration or `(assert ...)`", hint)
-
-
-def _clauses(text: Text, variables: Variables, assertions: Sequence[Form], goal: Formula) -> tuple[Clause, ...]:
-    """What a report says about a witness: the case of a final `or` that it satisfies, or else the last assertion."""
-    conditions, last = Conditions(text, variables), assertions[-1]
-    is_choice = isinstance(last, Group) and last.head == "or" and 0 < len(last.operands) <= _MOST_CLAUSES
-    cases = last.operands if isinstance(last, Group) and is_choice else [last]
-    if any(isinstance(case, Run) for case in cases) or logic.negate(conditions.conjunction([last])) != goal:
-        return ()
-    clauses = []
-    for case in cases:
-        names = list(dict.fromkeys(word for word in _words(case) if word in variables))[:_MOST_VALUES]
-        values = {name: variables.element(variables[name]) for name in names}
-        formula = logic.negate(conditions.conjunction([case]))
-        clauses.append(Clause(f"(not {text.excerpt(case)})", text.span(case), formula, values))
-    return tuple(clauses)
-
-
-def _words(form: Form) -> Iterator[str]:
-    if isinstance(form, Word):
-        yield form.text
-    elif isinstance(form, Group):
-        for item in form.items:
-            yield from _words(item)

@@ -33,7 +33,7 @@ class Variables(dict[str, int]):
         self._tensors = [each.variable for each in sorted(tensors, key=lambda each: each.role != "input")]
         self._starts = [0, *itertools.accumulate(each.size for each in self._tensors)]
         self._indexable = {} if elements else {each.name: place for place, each in enumerate(self._tensors)}
-        self._input_count = sum(each.variable.size for each in tensors if each.role == "input")
+        self.input_count = sum(each.variable.size for each in tensors if each.role == "input")
         self.count = self._starts[-1]
 
     def __missing__(self, spelling: str) -> int:
@@ -58,7 +58,7 @@ class Variables(dict[str, int]):
     def atoms(self, matrix: Sparse, offset: Exact, strict: Array, every: bool) -> list[Formula]:
         """`matrix @ columns + offset` against zero. Rows on inputs alone get atoms of their own."""
         on_results = np.zeros(matrix.height, bool)
-        on_results[matrix.rows[matrix.columns >= self._input_count]] = True
+        on_results[matrix.rows[matrix.columns >= self.input_count]] = True
         kinds = 2 * on_results + strict
         return [
             logic.atom(self._rows(matrix, offset, kinds == kind), bool(kind % 2), every)

@@ -9,5 +9,8 @@ OPERATORS: dict[str, Operator] = {
     for name, operator in module.OPERATORS.items()
 }
 
+# The versions of the default domain that both these operators and ONNX Runtime follow.
+OPSETS = range(7, 24)
+
 # These take the place of the above where every operand is a constant.
 CONSTANT_OPERATORS = constants.FOLDED

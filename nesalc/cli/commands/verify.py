@@ -1,0 +1,91 @@
+"""`nesalc verify`: the VNN-LIB standard's interface, and VNN-COMP's."""
+
+import argparse
+import time
+from pathlib import Path
+
+from nesalc.backends.registry import BACKEND_NAMES
+from nesalc.cli import options
+from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.driver.options import DEFAULT_TIMEOUT, RunOptions
+from nesalc.driver.result import Result
+from nesalc.driver.run import run_instances
+from nesalc.files import write_atomically
+from nesalc.outcome import OUT_OF_TIME, Verdict
+from nesalc.report.diagnostics import print_diagnostics
+from nesalc.vnnlib import answer, read_document, read_query
+from nesalc.vnnlib.document import Document
+from nesalc.vnnlib.instances import locate, read_models
+from nesalc.vnnlib.query import Models
+
+_WORDS = {Verdict.HOLDS: "unsat", Verdict.VIOLATED: "sat", Verdict.UNKNOWN: "unknown"}
+_LEAST_SECONDS = 0.01
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("query", type=Path, metavar="QUERY", help="a VNN-LIB 1.0 or 2.0 query")
+    options.add_query_options(parser)
+    parser.add_argument(
+        "--timeout",
+        type=options.seconds,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"wall-clock limit (default: {DEFAULT_TIMEOUT:g})",
+    )
+    parser.add_argument("--backend", choices=BACKEND_NAMES, default="auto", help="default: auto")
+    parser.add_argument("-j", "--jobs", type=options.count, metavar="N", help="cores to use (default: every core)")
+    parser.add_argument(
+        "--serialise-assignments",
+        "--assignments",
+        dest="folder",
+        type=Path,
+        metavar="DIR",
+        help="write each tensor of a witness as DIR/NAME.pb, in place of printing it",
+    )
+    group = parser.add_argument_group("for VNN-COMP's harness")
+    group.add_argument("--onnx", metavar="CELL", help="the networks as in the first cell of a row of instances.csv")
+    group.add_argument("--result-file", type=Path, metavar="FILE", help="also write the answer here, in its format")
+
+
+def run(args: argparse.Namespace) -> int:
+    deadline = time.monotonic() + args.timeout
+    query = locate(Path(), str(args.query))
+    document = read_document(query)
+    instance, notes = read_query(query, _models(args, document), strict_types=args.strict_types)
+    print_diagnostics(notes)
+    seconds = max(deadline - time.monotonic(), _LEAST_SECONDS)
+    (result,) = run_instances([instance], RunOptions(args.backend, seconds, args.jobs))
+    print_diagnostics([*result.diagnostics, *([Diagnostic(result.reason, severity="note")] if result.reason else [])])
+    _answer(result, document, args)
+    return 0
+
+
+def _models(args: argparse.Namespace, document: Document) -> Models:
+    models = options.networks(args)
+    for network in document.networks:
+        if network.equal_to is not None and network.name in models:
+            message = f"too many models: `{network.name}` is equal to `{network.equal_to}` and takes none"
+            raise InputError.at(network.span, message)
+    if args.onnx is not None and models:
+        raise InputError.at(None, "--onnx and --network cannot be used together")
+    return models if args.onnx is None else read_models(args.onnx, Path())
+
+
+def _answer(result: Result, document: Document, args: argparse.Namespace) -> None:
+    timed_out, witness = OUT_OF_TIME in (result.reason or ""), result.counterexample
+    printed = ["timed-out" if timed_out else _WORDS[result.verdict]]
+    filed = ["timeout" if timed_out else _WORDS[result.verdict]]
+    if witness is not None:
+        assignment = {**witness.inputs, **witness.outputs}
+        filed += answer.competition_lines(document, assignment) if args.result_file else []
+        if args.folder is None:
+            printed += answer.assignment_lines(document, assignment)
+        else:
+            for name, content in answer.serialised(document, assignment):
+                write_atomically(args.folder / f"{name}.pb", content)
+        if not witness.replayed:
+            message = "the witness satisfies the query over the reals, but not with ONNX Runtime's rounding"
+            print_diagnostics([Diagnostic(message, severity="note")])
+    if args.result_file is not None:
+        write_atomically(args.result_file, "\n".join(filed) + "\n")
+    print("\n".join(printed))
