@@ -7,22 +7,34 @@ import sysconfig
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
 
+import numpy as np
 import z3
 
 from nesalc.backends.registry import BACKEND_NAMES, make_backend
 from nesalc.diagnostics import InputError
 from nesalc.driver.decider import Decider
-from nesalc.driver.options import RunOptions
+from nesalc.driver.load import load_files
+from nesalc.driver.options import LoadOptions, RunOptions
 from nesalc.emit import emit
 from nesalc.files import write_atomically
+from nesalc.ir.query import Instance
+from nesalc.networks import load_network
 from nesalc.outcome import Budget, Verdict
-from nesalc.passes.cegar import abstract_query
+from nesalc.passes.cegar import Cegar, InputSet, abstract_query
+from nesalc.passes.lemmas import Cut, Lemma, WithLemmas
 from nesalc.vnnlib import read_instances
 
-SECONDS = 10
-
 _HOLDS = {Verdict.HOLDS: True, Verdict.VIOLATED: False, Verdict.UNKNOWN: None, "unsat": True, "sat": False}
+
+
+@dataclass(frozen=True)
+class Question:
+    program: Path  # Its first network is `f.onnx`, beside it.
+    instance: Instance
+    seconds: float  # For each solver that is called.
 
 
 @dataclass(frozen=True)
@@ -37,61 +49,104 @@ class Answer:
         return Answer(reason="a relaxation is satisfiable") if self.holds is False else self
 
 
-def _check(instance, folder, **options):
-    result = Decider(RunOptions(timeout=SECONDS, **options), lambda: 1, lambda *_: None).decide(instance)
-    point = result.counterexample and {name: each.fractions() for name, each in result.counterexample.point.items()}
-    return Answer(_HOLDS[result.verdict], result.vacuous, point, result.reason)
+def load(program, **defines):
+    loaded = load_files([program], LoadOptions(defines))
+    if loaded.errors:
+        raise InputError(*loaded.errors)
+    return loaded.instances[0]
 
 
-def _solve_smtlib(path):
+def _fractions(point):
+    return point and {name: values.fractions() for name, values in point.items()}
+
+
+def _check(question, slacks=(), **options):
+    """As a worker of `nesalc check` decides it, after the siblings with these slacks."""
+    decider = Decider(RunOptions(timeout=question.seconds, **options), lambda: 1, lambda *_: None)
+    for slack in slacks:
+        decider.decide(load(question.program, slack=slack))
+    result = decider.decide(question.instance)
+    witness = result.counterexample and _fractions(result.counterexample.point)
+    return Answer(_HOLDS[result.verdict], result.vacuous, witness, result.reason)
+
+
+def _solve(backend, question):
+    outcome = backend.solve(question.instance.query, Budget.of(question.seconds))
+    return Answer(_HOLDS[outcome.verdict], witness=_fractions(outcome.witness), reason=outcome.reason)
+
+
+def _cegar_on_random_inputs(question):
+    """Without gradient ascent to find them first, more false properties reach the abstraction."""
+    return _solve(Cegar(make_backend("z3"), InputSet.RANDOM), question)
+
+
+def _lemmas(question):
+    """Every on-off pattern of the first two neurons is a rule. Most are of no use, and none may mislead."""
+    try:
+        head = load_network(question.program.with_name("f.onnx"), end="step_1")
+    except InputError:
+        return Answer(reason="the network has no hidden layer")
+    count = min(2, *(output.size for output in head.outputs.values()))
+    patterns = product([False, True], repeat=count)
+    rules = [Lemma("a pattern", np.arange(count), np.array(above), np.zeros(count)) for above in patterns]
+    return _solve(WithLemmas(make_backend("auto"), [Cut(head, rules)]), question)
+
+
+def _solve_smtlib(path, seconds):
     solver = z3.SimpleSolver()
-    solver.set(timeout=1000 * SECONDS)
+    solver.set(timeout=round(1000 * seconds))
     solver.from_file(str(path))
     return Answer(_HOLDS.get(str(solver.check())))
 
 
-def _solve_marabou(path):
-    command = shutil.which("Marabou", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+def _solve_marabou(path, seconds):
+    marabou = shutil.which("Marabou", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    command = [marabou, "--input-query", path, "--verbosity", "0"]
     try:
-        run = subprocess.run(
-            [command, "--input-query", path, "--verbosity", "0"], capture_output=True, text=True, timeout=SECONDS
-        )
+        run = subprocess.run(command, capture_output=True, text=True, timeout=seconds)
     except subprocess.TimeoutExpired:
         return Answer(reason="Marabou ran out of time")
     verdicts = [_HOLDS[line] for line in run.stdout.splitlines() if line in ("sat", "unsat")]
-    return Answer(verdicts[0]).if_proof() if verdicts else Answer(reason="Marabou failed")
+    return Answer(verdicts[0]).if_proof() if verdicts else Answer(reason="Marabou gave no answer")
 
 
-def _solve_vnnlib(path):
+def _solve_vnnlib(path, seconds):
     (row,) = read_instances(path.with_name("instances.csv"))
-    outcome = make_backend("z3").solve(row.load()[0].query, Budget.of(SECONDS))
+    outcome = make_backend("auto").solve(row.load()[0].query, Budget.of(seconds))
     return Answer(_HOLDS[outcome.verdict], reason=outcome.reason)
 
 
-def _emit(instance, folder, target, solve):
+_READERS = {"smtlib": _solve_smtlib, "marabou": _solve_marabou, "vnnlib": _solve_vnnlib, "vnnlib2": _solve_vnnlib}
+
+
+def _emit(question, target):
     try:
-        emitted = emit([instance], target)
+        emitted = emit([question.instance], target)
     except InputError:
         return Answer(reason="the target refuses the query")
+    folder = question.program.with_name(target)
     for name, content in emitted.files.items():
         write_atomically(folder / name, content)
-    answer = solve(folder / next(iter(emitted.files)))
+    answer = _READERS[target](folder / next(iter(emitted.files)), question.seconds)
     return answer.if_proof() if emitted.warnings else answer
 
 
-def _emit_abstraction(instance, folder):
-    query, sizes = abstract_query(instance.query)
-    answer = _emit(replace(instance, query=query), folder, "smtlib", _solve_smtlib)
-    return answer if sizes is None else answer.if_proof()
+def _emit_abstraction(question):
+    query, sizes = abstract_query(question.instance.query)
+    if sizes is None:
+        return Answer(reason="there is nothing to abstract")
+    return _emit(replace(question, instance=replace(question.instance, query=query)), "smtlib").if_proof()
 
 
-_SOLVERS = {"smtlib": _solve_smtlib, "marabou": _solve_marabou, "vnnlib": _solve_vnnlib, "vnnlib2": _solve_vnnlib}
 _ALL = {
     **{name: partial(_check, backend=name) for name in BACKEND_NAMES},
+    "siblings": partial(_check, slacks=["1", "1e-9", "-1e-9"]),
     "cegar": partial(_check, cegar=True),
-    **{f"emit-{target}": partial(_emit, target=target, solve=solve) for target, solve in _SOLVERS.items()},
+    "cegar-random": _cegar_on_random_inputs,
+    "lemmas": _lemmas,
+    **{f"emit-{target}": partial(_emit, target=target) for target in _READERS},
     "emit-cegar": _emit_abstraction,
 }
 
-# Each takes an instance and an empty folder, and gives an `Answer`. Marabou has no wheel for some platforms.
+# Each takes a `Question` and gives an `Answer`. Marabou has no wheel for some platforms.
 CHECKS = {name: check for name, check in _ALL.items() if "marabou" not in name or find_spec("maraboupy")}

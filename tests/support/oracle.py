@@ -1,39 +1,64 @@
-"""The exact meaning of a small property, stated straight to z3. It shares no code with nesalc.
+"""The exact meaning of a small property, in fractions and in z3's terms. It shares no code with nesalc.
 
 An expression is a tuple: an operator's name, then its operands. Every real value is a list of terms, and a list of
-one term is broadcast.
+one term is broadcast. A network is a list of steps: the name of an ONNX operator, then its parameters.
 """
 
 import operator
 from dataclasses import dataclass
+from decimal import Decimal, localcontext
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import product
 
+import numpy as np
 import z3
 
 TRUE = ("true",)
+LEAK = 0.125  # The slope of a LeakyRelu below zero.
 
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
-_CONNECTIVES = {"and": z3.And, "or": z3.Or, "not": z3.Not, "->": z3.Implies, "<->": operator.eq}
-_EFFORT = 3_000_000  # In z3's own units of work, so that a seed gives the same query on every machine.
+_CURVES = {"Sigmoid", "Tanh", "Softmax"}
+_EFFORT = 400_000  # In z3's own units of work, so that a seed gives the same query on every machine.
+_DIGITS = 150
+_FARTHEST = 500
 
 
 @dataclass(frozen=True)
 class Triple:
-    networks: dict  # By name, (weight [out, in], bias) pairs with a ReLU after all but the last.
+    networks: dict  # By name.
     inputs: dict  # Their sizes, by name.
     precondition: tuple
     calls: tuple  # The result's name, the network's name and the argument.
     premise: tuple = TRUE
     goal: tuple = TRUE
 
+    @property
+    def is_curved(self):
+        return any(step[0] in _CURVES for steps in self.networks.values() for step in steps)
 
-def _number(value):
-    return z3.RealVal(Fraction(value))
+
+def _symbolic(value):
+    if isinstance(value, z3.ExprRef):
+        return value
+    return z3.BoolVal(value) if isinstance(value, bool) else z3.RealVal(value)
+
+
+def _if(condition, then, otherwise):
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    return z3.If(condition, _symbolic(then), _symbolic(otherwise))
+
+
+def _all(conditions):
+    return all(conditions) if all(isinstance(each, bool) for each in conditions) else z3.And(conditions)
+
+
+def _not(condition):
+    return not condition if isinstance(condition, bool) else z3.Not(condition)
 
 
 def _larger(a, b):
-    return z3.If(a >= b, a, b)
+    return _if(a >= b, a, b)
 
 
 def _pairs(left, right):
@@ -43,83 +68,140 @@ def _pairs(left, right):
 
 def _argmax(values):
     """The first largest position."""
-    best, position = values[0], _number(0)
+    best, position = values[0], 0
     for index, value in enumerate(values[1:], 1):
-        best, position = _larger(best, value), z3.If(value > best, _number(index), position)
+        best, position = _larger(best, value), _if(value > best, index, position)
     return position
 
 
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 _FUNCTIONS = {
+    "not": _not,
+    "and": lambda a, b: _all([a, b]),
+    "or": lambda a, b: _if(a, True, b),
+    "->": lambda a, b: _if(a, b, True),
+    "<->": lambda a, b: _if(a, b, _not(b)),
     "+": lambda a, b: [x + y for x, y in _pairs(a, b)],
     "-": lambda a, b: [x - y for x, y in _pairs(a, b)],
     "*": lambda a, b: [x * y for x, y in _pairs(a, b)],
     "abs": lambda a: [_larger(x, -x) for x in a],
-    "relu": lambda a: [_larger(x, _number(0)) for x in a],
-    "sum": lambda a: [z3.Sum(a)],
+    "relu": lambda a: [_larger(x, Fraction(0)) for x in a],
+    "sum": lambda a: [sum(a)],
     "max": lambda a: [reduce(_larger, a)],
     "min": lambda a: [-reduce(_larger, [-x for x in a])],
     "norm_inf": lambda a: [reduce(_larger, _FUNCTIONS["abs"](a))],
-    "norm_1": lambda a: [z3.Sum(_FUNCTIONS["abs"](a))],
+    "norm_1": lambda a: [sum(_FUNCTIONS["abs"](a))],
     "argmax": lambda a: [_argmax(a)],
     "argmin": lambda a: [_argmax([-x for x in a])],
-    "if": lambda condition, a, b: [z3.If(condition, x, y) for x, y in _pairs(a, b)],
+    "if": lambda condition, a, b: [_if(condition, x, y) for x, y in _pairs(a, b)],
 }
 
 
-def _run(layers, values):
-    for depth, (weight, bias) in enumerate(layers):
-        values = _FUNCTIONS["relu"](values) if depth else values
-        values = [
-            z3.Sum([_number(b), *(_number(w) * x for w, x in zip(row, values, strict=True) if w)])
-            for row, b in zip(weight.tolist(), bias.tolist(), strict=True)
-        ]
-    return values
+def _decay(distance):
+    """`exp(-distance)` to 150 digits. Far out, where it is below 1e-217, it only keeps on falling."""
+    near = min(distance, _FARTHEST)
+    with localcontext(prec=_DIGITS):
+        return Fraction((-Decimal(near.numerator) / near.denominator).exp()) / max(1, distance / _FARTHEST)
 
 
-class Oracle:
-    """Each answer is None if z3 does not find it within its effort."""
+def _sigmoid(x):
+    decay = _decay(abs(x))
+    return (1 if x > 0 else decay) / (1 + decay)
 
-    def __init__(self, triple):
-        self._inputs = {name: [z3.Real(f"{name}{i}") for i in range(size)] for name, size in triple.inputs.items()}
-        self._values = dict(self._inputs)
+
+def _softmax(values):
+    powers = [_decay(max(values) - x) for x in values]
+    return [each / sum(powers) for each in powers]
+
+
+def _weighted_sum(weights, values, bias):
+    return sum((Fraction(w) * x for w, x in zip(weights, values, strict=True) if w), Fraction(bias))
+
+
+def _gemm(values, weight, bias):
+    return [_weighted_sum(row, values, b) for row, b in zip(weight.tolist(), bias.tolist(), strict=True)]
+
+
+def _windows(values, image, window, stride, padding=0):
+    """The values under a window [channel, row, column] at each of its places, row by row."""
+    sides = [(0, 0), (padding, padding), (padding, padding)]
+    positions = np.pad(np.arange(len(values)).reshape(image), sides, constant_values=-1)
+    rows, columns = (range(0, positions.shape[axis] - window[axis] + 1, stride) for axis in (1, 2))
+    for channel, row, column in product(range(0, image[0], window[0]), rows, columns):
+        under = positions[channel:, row:, column:][: window[0], : window[1], : window[2]]
+        yield [values[position] if position >= 0 else Fraction(0) for position in under.ravel()]
+
+
+def _conv(values, kernels, bias, image, stride, padding):
+    windows = list(_windows(values, image, kernels.shape[1:], stride, padding))
+    filters = zip(kernels.reshape(len(kernels), -1).tolist(), bias.tolist(), strict=True)
+    return [_weighted_sum(kernel, window, b) for (kernel, b), window in product(filters, windows)]
+
+
+_STEPS = {
+    "Gemm": _gemm,
+    "Conv": _conv,
+    "MaxPool": lambda values, image, size: [reduce(_larger, each) for each in _windows(values, image, (1, *size), 1)],
+    "Relu": _FUNCTIONS["relu"],
+    "LeakyRelu": lambda values: [_larger(x, Fraction(LEAK) * x) for x in values],
+    "Sigmoid": lambda values: [_sigmoid(x) for x in values],
+    "Tanh": lambda values: [2 * _sigmoid(2 * x) - 1 for x in values],
+    "Softmax": _softmax,
+}
+
+
+class Meaning:
+    """The values of expressions, given each input as a list of fractions or of z3's variables."""
+
+    def __init__(self, triple, inputs):
+        self._values = dict(inputs)
         for result, network, argument in triple.calls:
-            self._values[result] = _run(triple.networks[network], self._term(argument))
-        self._assumptions = z3.And(self._term(triple.precondition), self._term(triple.premise))
+            values = self.of(argument)
+            for name, *parameters in triple.networks[network]:
+                values = _STEPS[name](values, *parameters)
+            self._values[result] = values
+        self.assumptions = _all([self.of(triple.precondition), self.of(triple.premise)])
 
-    def _term(self, expression):
+    def of(self, expression):
         match expression:
             case ("true",):
-                return z3.BoolVal(True)
+                return True
             case ("name", name):
                 return self._values[name]
-            case ("numbers", *values):
-                return [_number(value) for value in values]
+            case ("numbers" | "threshold", *values):
+                return [Fraction(value) for value in values]
             case ("index", operand, position):
-                return [self._term(operand)[position]]
+                return [self.of(operand)[position]]
             case ("!=", left, right):
-                return z3.Not(self._term(("==", left, right)))
+                return _not(self.of(("==", left, right)))
             case (name, left, right) if name in _COMPARISONS:
-                return z3.And([_COMPARISONS[name](x, y) for x, y in _pairs(self._term(left), self._term(right))])
+                return _all([_COMPARISONS[name](x, y) for x, y in _pairs(self.of(left), self.of(right))])
         name, *operands = expression
-        return (_CONNECTIVES | _FUNCTIONS)[name](*map(self._term, operands))
+        return _FUNCTIONS[name](*map(self.of, operands))
+
+    def violation(self, goal):
+        return _all([self.assumptions, _not(self.of(goal))])
+
+
+class ExactOracle:
+    """For piecewise linear networks. Each answer is None if z3 does not find it within its effort."""
+
+    def __init__(self, triple):
+        variables = {name: [z3.Real(f"{name}{i}") for i in range(size)] for name, size in triple.inputs.items()}
+        self._meaning = Meaning(triple, variables)
 
     def holds(self, goal):
-        return _impossible(self._violation(goal))
+        return _impossible(self._meaning.violation(goal))
 
     def vacuous(self):
-        return _impossible(self._assumptions)
-
-    def violated_at(self, goal, point):
-        """Whether the inputs, given by name as lists of fractions, are a counterexample."""
-        pairs = [(x, _number(v)) for name, own in self._inputs.items() for x, v in zip(own, point[name], strict=True)]
-        return z3.is_true(z3.simplify(z3.substitute(self._violation(goal), *pairs)))
+        return _impossible(self._meaning.assumptions)
 
     def supremum(self, scalar):
         """The least upper bound under the precondition and the premise, if it is finite."""
         optimiser = z3.Optimize()
-        optimiser.set(rlimit=_EFFORT // 10)
-        optimiser.add(self._assumptions)
-        objective = optimiser.maximize(self._term(scalar)[0])
+        optimiser.set(rlimit=_EFFORT // 4)
+        optimiser.add(self._meaning.assumptions)
+        objective = optimiser.maximize(_symbolic(self._meaning.of(scalar)[0]))
         try:
             if optimiser.check() != z3.sat:
                 return None
@@ -128,9 +210,6 @@ class Oracle:
         infinite, finite, _ = (Fraction(part.as_string()) for part in objective.upper_values())
         return None if infinite else finite
 
-    def _violation(self, goal):
-        return z3.And(self._assumptions, z3.Not(self._term(goal)))
-
 
 def _impossible(formula):
     solver = z3.SimpleSolver()
@@ -138,3 +217,26 @@ def _impossible(formula):
     solver.add(formula)
     answer = solver.check()
     return None if answer == z3.unknown else answer == z3.unsat
+
+
+@dataclass(frozen=True)
+class SampledOracle:
+    """For networks with curves. It knows the given points only, so it refutes a claim or else answers None."""
+
+    triple: Triple
+    points: list
+
+    @cached_property
+    def _admitted(self):
+        meanings = (Meaning(self.triple, point) for point in self.points)
+        return [meaning for meaning in meanings if meaning.assumptions]
+
+    def holds(self, goal):
+        return False if any(meaning.violation(goal) for meaning in self._admitted) else None
+
+    def vacuous(self):
+        return False if self._admitted else None
+
+    def supremum(self, scalar):
+        """The largest value at the points, as a double."""
+        return max((Fraction(float(meaning.of(scalar)[0])) for meaning in self._admitted), default=None)
