@@ -9,7 +9,9 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
 
@@ -67,6 +69,8 @@ def _fork(work: Work, backend: str, sender: Connection) -> Callable[[], int]:
     if not child:
         try:
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            with suppress(OSError):  # When memory runs out, the kernel should end the solver and nothing else.
+                Path("/proc/self/oom_score_adj").write_text("1000")
             if os.getppid() == parent:
                 _serve(work, backend, sender)
         finally:

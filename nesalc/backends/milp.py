@@ -1,10 +1,9 @@
 """Mixed-integer programming with HiGHS."""
 
 from dataclasses import dataclass
-from functools import partial
 
-from nesalc.backends.child import run_in_child
-from nesalc.backends.tolerant import decide
+from nesalc.backends.outside import solve_outside
+from nesalc.backends.tolerant import Tolerant
 from nesalc.ir.query import Query
 from nesalc.lp.milp import search
 from nesalc.outcome import Budget, Outcome
@@ -13,4 +12,4 @@ from nesalc.outcome import Budget, Outcome
 @dataclass(frozen=True)
 class Milp:
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        return run_in_child(partial(decide, search, "milp", query), "milp", budget)
+        return solve_outside(Tolerant(search, "milp"), "milp", query, budget)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -11,21 +10,19 @@ import numpy as np
 from pysmt.environment import Environment
 from pysmt.logics import QF_LRA
 
-from nesalc.backends.child import run_in_child
+from nesalc.backends.outside import solve_outside
 from nesalc.emit.smtlib import Encoding
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Point, Query
 from nesalc.lower.circuit import Circuit, Tests
-from nesalc.lower.lowering import lower
-from nesalc.lower.problem import Problem
 from nesalc.outcome import Budget, Outcome, Verdict
 from nesalc.replay.confirm import as_point, confirm, witness_near
 
 _SOLVERS = {"z3": ("pysmt.solvers.z3", "Z3Solver"), "cvc5": ("pysmt.solvers.cvcfive", "CVC5Solver")}
 
 # Room to ask of a second witness, relative to the terms of each comparison, so that it survives float32.
-_ROOMS = (2.0**-8, 2.0**-16)
+_ROOMS = (2.0**-4, 2.0**-10, 2.0**-16)
 
 
 @dataclass(frozen=True)
@@ -34,10 +31,7 @@ class Smt:
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
         import_module(_SOLVERS[self.name][0])  # Once here, and not in each child.
-        return run_in_child(partial(self._work, query), self.name, budget)
-
-    def _work(self, query: Query) -> Iterator[Outcome]:
-        return self.decide(query, lower(Problem.of(query)))
+        return solve_outside(self.decide, self.name, query, budget)
 
     def decide(self, query: Query, circuit: Circuit) -> Iterator[Outcome]:
         """The answer, and then perhaps a sturdier witness. It runs in this process, with no time limit."""
@@ -51,20 +45,15 @@ class Smt:
                 yield Outcome(Verdict.HOLDS, self.name)
                 return
             values = _model(solver, encoding)
-            if (witness := _witness(query, values)) is None:
-                yield Outcome(Verdict.UNKNOWN, self.name, reason=why_spurious(query, self.name))
-                return
-            yield Outcome(Verdict.VIOLATED, self.name, witness)
+            if (first := _witness(query, values)) is not None:
+                yield Outcome(Verdict.VIOLATED, self.name, first)
             for room in _rooms(circuit.tests, values.floats):
                 if solver.solve([encoding.with_room(room)]) and (witness := _witness(query, _model(solver, encoding))):
                     yield Outcome(Verdict.VIOLATED, self.name, witness)
                     return
-
-
-def why_spurious(query: Query, backend: str) -> str:
-    for function in Problem.of(query).curves.values():
-        return f"{backend} knows a {function} only by its bounds, which do not decide this; try `--backend auto`"
-    return f"the counterexample that {backend} found is not one over the reals"
+            if first is None:
+                reason = f"the counterexample that {self.name} found is not one over the reals"
+                yield Outcome(Verdict.UNKNOWN, self.name, reason=reason)
 
 
 def _model(solver: Any, encoding: Encoding) -> Exact:

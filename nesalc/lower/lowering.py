@@ -12,6 +12,7 @@ from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Activation, Affine, And, Atom, Conv, Dense, Formula, Function, Node, Output, Term
 from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows, Tests
 from nesalc.lower.problem import Problem
+from nesalc.lower.pruning import prune
 from nesalc.lower.region import coarsen
 
 
@@ -27,7 +28,7 @@ def lower(problem: Problem, bounded: bool = True) -> Circuit:
     condition = Condition(every=False) if empty else builder.condition(rest)
     lower, upper = (np.concatenate([np.zeros(0), *side]) for side in (builder.lower, builder.upper))
     layers = tuple(builder.layers)
-    return Circuit(problem.inputs, box, tuple(builder.names), lower, upper, layers, builder.tests(), condition)
+    return prune(Circuit(problem.inputs, box, tuple(builder.names), lower, upper, layers, builder.tests(), condition))
 
 
 class _Builder:

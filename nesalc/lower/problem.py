@@ -17,6 +17,7 @@ from nesalc.ir.expand import max_as_relus
 from nesalc.ir.nodes import Activation, Formula, Function, Input, Max, Node, Select, Softmax, Term
 from nesalc.ir.query import Query
 from nesalc.ir.simplify import simplify
+from nesalc.lower.envelopes import Envelopes
 from nesalc.lower.region import coarsen, enclosing_box
 
 
@@ -67,6 +68,12 @@ class Problem:
         """A relaxation in which each sigmoid, tanh or softmax is an input anywhere within its bounds."""
         stand_ins = _stand_ins(self.curves)
         return self._replace(stand_ins, self._ranges(stand_ins)) if stand_ins else self
+
+    def with_envelopes(self, pieces: int) -> Problem:
+        """A relaxation in which each curve is known to within about 1 / pieces²."""
+        envelopes = Envelopes(pieces)
+        (formula,) = graph.rewrite([self.formula], envelopes)
+        return Problem((*self.inputs, *envelopes.errors), simplify(logic.conjoin([formula, *envelopes.facts])))
 
     def without_maxima(self) -> Problem:
         roots: list[Term] = [self.formula, *self.labels]
