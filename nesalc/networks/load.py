@@ -11,9 +11,9 @@ from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
 from nesalc.ir.tensor import Tensor
-from nesalc.networks.model import Model
+from nesalc.networks.model import SHAPE_OPERATORS, Model
 from nesalc.networks.operators.operation import Typed
-from nesalc.networks.ports import Port, input_port, observe
+from nesalc.networks.ports import Port, input_port, observe, run_on_zeros
 from nesalc.networks.schema import declared_shape, proto
 from nesalc.networks.selfcheck import check_against_runtime
 from nesalc.networks.store import Revision, read_model
@@ -45,6 +45,7 @@ def _load(
     if unknown := next((name for name in taps if name not in model.producers), None):
         raise model.error(f"no node computes a tensor `{unknown}`", did_you_mean(unknown, model.producers))
     ends = list(dict.fromkeys([*(model.outputs if end is None else [end]), *taps]))
+    model = model if start is None else _with_earlier_shapes_fixed(model, start, ends)
     nodes = model.nodes_between([start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(Input(port.name, port.unbatched) for port in ports)
@@ -60,6 +61,17 @@ def _load(
     network = Network(model.name, inputs, outputs, content)
     check_against_runtime(model, network, translation)
     return network
+
+
+def _with_earlier_shapes_fixed(model: Model, start: str, ends: list[str]) -> Model:
+    """Code such as `n = x.size(0)` reads a shape from before the start, but none of the values there."""
+    later, shapes = {start}, []
+    for node in model.nodes_between([start], ends):
+        if later.intersection(node.input):
+            later.update(node.output)
+        elif node.op_type in SHAPE_OPERATORS:
+            shapes += node.output
+    return model.with_weights(run_on_zeros(model, shapes)) if shapes else model
 
 
 def _entrances(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nesalc.diagnostics import InputError, Span, did_you_mean
-from nesalc.ir.exact import Exact
-from nesalc.networks.schema import ELEMENT_TYPES, proto
+from nesalc.ir.exact import Array, Exact
+from nesalc.networks.schema import ELEMENT_TYPES, from_array, proto
+
+# These read no value of their operand.
+SHAPE_OPERATORS = ("Shape", "Size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Model:
         """The tensors that depend on the inputs' values, where one can cut."""
         varying = dict.fromkeys(self.inputs)
         for node in self.nodes_between(self.inputs, self.producers):
-            if node.op_type not in ("Shape", "Size") and any(name in varying for name in node.input):
+            if node.op_type not in SHAPE_OPERATORS and any(name in varying for name in node.input):
                 varying.update(dict.fromkeys(filter(None, node.output)))
         return tuple(varying)
 
@@ -82,6 +85,13 @@ class Model:
             opened.add(name)
             stack += reversed(missing)
         return order
+
+    def with_weights(self, values: Mapping[str, Array]) -> Model:
+        """A copy in which these tensors are stored, not computed."""
+        message = proto.ModelProto()
+        message.CopyFrom(self.message)
+        message.graph.initializer.extend(from_array(name, array) for name, array in values.items())
+        return replace(self, message=message)
 
     def extract(
         self,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nesalc import limits
-from nesalc.ir.exact import Shape
+from nesalc.ir.exact import Array, Shape
 from nesalc.ir.query import Network
 from nesalc.networks.model import Model
 from nesalc.networks.runtime import RuntimeRefusedError, open_session, run_session
@@ -57,6 +57,10 @@ def input_port(model: Model, name: str, wanted: Shape | None = None) -> Port:
 
 def observe(model: Model, names: Sequence[str]) -> list[Port]:
     """These tensors as the runtime computes them, so that the nodes before them may have any operator."""
+    return [Port(name, array.dtype, array.shape) for name, array in run_on_zeros(model, names).items()]
+
+
+def run_on_zeros(model: Model, names: Sequence[str]) -> dict[str, Array]:
     inputs = [input_port(model, name) for name in model.inputs]
     outputs = (proto.ValueInfoProto(name=name) for name in names)
     part = model.extract(model.nodes_between((), names), (port.info for port in inputs), outputs)
@@ -65,8 +69,9 @@ def observe(model: Model, names: Sequence[str]) -> list[Port]:
         results = run_session(session, {port.name: np.zeros(port.shape, port.dtype) for port in inputs})
     except RuntimeRefusedError as error:
         raise model.error(f"ONNX Runtime cannot run the model: {error}") from None
-    arrays = map(np.asarray, results)
-    return [Port(name, array.dtype, array.shape) for name, array in zip(names, arrays, strict=True)]
+    if not all(isinstance(result, np.ndarray) for result in results):
+        raise model.error("sequences and maps are not supported, only tensors")
+    return dict(zip(names, results, strict=True))
 
 
 def element_types(network: Network) -> dict[str, np.dtype[Any]]:

@@ -22,7 +22,7 @@ from nesalc.networks.translate import Translation, describe
 # What one node's rounding may come to, relative to the size of its terms. Far below what a wrong operator changes.
 _TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "float64": 1e-7}
 # The runtime approximates these to an absolute error, however small the result.
-_APPROXIMATED = ("Sigmoid", "Tanh", "LogSoftmax", "LinearClassifier")
+_APPROXIMATED = ("Sigmoid", "Tanh", "LogSoftmax", "Softplus", "LinearClassifier")
 _NUDGE = 1e-3
 
 
@@ -90,7 +90,8 @@ def _node_agrees(node: proto.NodeProto, translation: Translation, traces: list[d
     if not compared:
         return True
     operands = {name: Tensor.input(name, traces[0][name].shape) for name in node.input if translation.varies(name)}
-    if node.op_type == "Normalizer":  # Its translation looks at the node before it.
+    if node.op_type == "Normalizer" or (node.op_type == "Div" and node.input[1] in operands):
+        # Its translation looks at the nodes before it.
         return _normalizer_agrees(node, traces)
     results = translation.apply(node, {name: Typed(each, translation[name].dtype) for name, each in operands.items()})
     floor = float(node.op_type in _APPROXIMATED)

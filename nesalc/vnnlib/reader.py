@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 from nesalc import limits
 from nesalc.diagnostics import InputError, Span
@@ -77,6 +78,10 @@ class Text:
         comment = r'("[^"\n]*")|;.*' if "declare-hidden" in content else "();.*"
         self._code = re.sub(comment, r"\1", content)
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._original.split("\n")
+
     def forms(self) -> list[Form]:
         return self._read(_TOKEN_OR_RUN, 0, len(self._code))
 
@@ -94,9 +99,8 @@ class Text:
         """The form's first line."""
         line = self._code.count("\n", 0, form.start) + 1
         column = form.start - self._code.rfind("\n", 0, form.start)
-        source = self._original.split("\n", line)[line - 1]
         width = len(self._code[form.start : max(form.end, form.start + 1)].partition("\n")[0])
-        return Span(self.file, line, column, line, column + width, source)
+        return Span(self.file, line, column, line, column + width, self._lines[line - 1])
 
     def error(self, form: Form, message: str, hint: str | None = None) -> InputError:
         return InputError.at(self.span(form), message, hint)

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Function, Softmax
+from nesalc.ir.nodes import Function
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.operators.arithmetic import check_broadcast
 from nesalc.networks.operators.operation import Operation, Operator, Value, as_tensor
+from nesalc.networks.operators.probabilities import log_sigmoid, softmax
 
 _ZERO, _ONE = Exact.of(0), Exact.of(1)
 
@@ -66,11 +67,6 @@ def _hard_sigmoid(operation: Operation) -> Tensor:
     return _between(operation.tensor() * slope + as_tensor(offset), _ZERO, _ONE)
 
 
-def softmax(tensor: Tensor, log: bool = False) -> Tensor:
-    """Along the last axis."""
-    return Tensor(Softmax(tensor.node, tensor.shape[-1], log), tensor.shape)
-
-
 def _softmax(operation: Operation, log: bool) -> Tensor:
     tensor, modern = operation.tensor(), operation.model.opset >= 13
     axis = normalize_axis_index(operation.attributes.get("axis", -1 if modern else 1), len(tensor.shape))
@@ -92,5 +88,6 @@ OPERATORS: dict[str, Operator] = {
     "Relu": lambda operation: operation.tensor().apply(Function.RELU),
     "Sigmoid": lambda operation: operation.tensor().apply(Function.SIGMOID),
     "Softmax": functools.partial(_softmax, log=False),
+    "Softplus": lambda operation: -log_sigmoid(-operation.tensor()),
     "Tanh": lambda operation: operation.tensor().apply(Function.TANH),
 }

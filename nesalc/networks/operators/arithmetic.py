@@ -20,6 +20,7 @@ from nesalc.networks.operators.operation import (
     limited,
     per_channel,
 )
+from nesalc.networks.operators.probabilities import is_total_of, shares
 
 _NOT_LINEAR = "a product of two tensors that both depend on the input is not supported"
 
@@ -70,6 +71,8 @@ def _check_product(left: Shape, right: Shape) -> None:
 
 
 def _divide(operation: Operation) -> Value | Array:
+    if isinstance(operation.operand(1).value, Tensor) and is_total_of(operation.tensor(1), operation.tensor(0)):
+        return shares(operation.tensor(0))
     divisor = operation.constant(1)
     if not divisor.signs().all():
         raise UnsupportedError("it divides by zero")

@@ -59,6 +59,20 @@ def _gather(operation: Operation, array: Array) -> Any:
     return np.take(array, indices, axis)
 
 
+def _gather_elements(operation: Operation, array: Array) -> Array:
+    indices = operation.array(1)
+    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates[operation.attributes.get("axis", 0)] = indices
+    return array[tuple(coordinates)]
+
+
+def _gather_nd(operation: Operation, array: Array) -> Array:
+    indices = operation.array(1)
+    limited([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
+    batch = np.indices(indices.shape[:-1], sparse=True)[: operation.attributes.get("batch_dims", 0)]
+    return array[(*batch, *np.moveaxis(indices, -1, 0))]
+
+
 def _slice(operation: Operation, array: Array) -> Array:
     starts, ends = operation.setting("starts", 1), operation.setting("ends", 2)
     axes, steps = operation.setting("axes", 3, range(len(starts))), operation.setting("steps", 4, [1] * len(starts))
@@ -138,6 +152,8 @@ OPERATORS: dict[str, Operator] = {
     "Expand": _moving(_expand),
     "Flatten": _moving(_flatten),
     "Gather": _moving(_gather),
+    "GatherElements": _moving(_gather_elements),
+    "GatherND": _moving(_gather_nd),
     "Identity": Operation.operand,
     "Pad": _pad,
     "Reshape": _moving(_reshape),

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Activation, Function, Softmax
+from nesalc.ir.nodes import Function
 from nesalc.ir.tensor import Tensor
-from nesalc.networks.operators.activations import softmax
 from nesalc.networks.operators.arithmetic import add, matmul
 from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, as_tensor, finite
+from nesalc.networks.operators.probabilities import shares, softmax
 
 _SINGLE = np.dtype(np.float32)  # These operators give float32, whatever they take.
 
@@ -46,17 +46,15 @@ def _are_opposite(columns: Exact) -> bool:
 
 
 def _normalizer(operation: Operation) -> Typed:
-    tensor = operation.tensor()
-    if operation.attributes.get("norm") == "L1":
-        match tensor.node:
-            case Softmax(log=False, width=width) if width == tensor.shape[-1]:
-                return Typed(tensor, _SINGLE)
-            case Activation(function=Function.SIGMOID, operand=operand):
-                # Shares of a sum are the softmax of the logarithms, and sigmoid(z) is the softmax of z against 0.
-                scores = Tensor(operand, tensor.shape)
-                pairs = Tensor.join([scores, scores * Exact.of(0)], lambda pair: np.stack(pair, axis=-1))
-                return Typed(softmax(softmax(pairs, log=True)[..., 0]), _SINGLE)
-    raise UnsupportedError("only the L1 normalisation of a classifier's probabilities is supported")
+    if operation.attributes.get("norm") != "L1":
+        raise UnsupportedError("only the L1 normalisation of a classifier's probabilities is supported")
+    return Typed(shares(operation.tensor()), _SINGLE)
+
+
+def _imputer(operation: Operation) -> Typed:
+    if not np.isnan(operation.attributes.get("replaced_value_float", 0)):
+        raise UnsupportedError("only the replacement of NaN is supported")
+    return operation.operand()  # No real number is NaN.
 
 
 def _array_feature_extractor(operation: Operation) -> Tensor:
@@ -66,6 +64,7 @@ def _array_feature_extractor(operation: Operation) -> Tensor:
 
 OPERATORS: dict[str, Operator] = {
     "ArrayFeatureExtractor": _array_feature_extractor,
+    "Imputer": _imputer,
     "LinearClassifier": lambda operation: [None, _linear_model(operation)],
     "LinearRegressor": _linear_model,
     "Normalizer": _normalizer,
