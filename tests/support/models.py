@@ -1,7 +1,11 @@
 """Small ONNX models for tests."""
 
 import numpy as np
+import onnxruntime
 from onnx import helper, numpy_helper
+
+from nesalc.ir.evaluate import evaluate
+from nesalc.networks import load_network
 
 
 def make_model(nodes, inputs, outputs, constants=None, opset=13, dtype=np.float32):
@@ -36,3 +40,32 @@ def dense_model(layers, activation="Relu", dtype=np.float32):
 def write_dense(path, layers, activation="Relu", dtype=np.float32):
     path.write_bytes(dense_model(layers, activation, dtype).SerializeToString())
     return path
+
+
+def results_at(network, *arguments):
+    """An imported network's flat results, in doubles."""
+    given = {each: np.reshape(value, (-1, 1)) for each, value in zip(network.inputs, arguments, strict=True)}
+    values = evaluate([output.node for output in network.outputs.values()], given)
+    return [values[output.node][:, 0] for output in network.outputs.values()]
+
+
+def assert_agrees_with_runtime(model, tolerance=2e-5):
+    """Compare the import with a session on the untouched model, at inputs that its own check does not use."""
+    network = load_network(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    random, types = np.random.default_rng(1), {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+    for _ in range(3):
+        feeds = {
+            each.name: random.normal(size=[n if isinstance(n, int) else 1 for n in each.shape]).astype(
+                helper.tensor_dtype_to_np_dtype(types[each.name])
+            )
+            for each in session.get_inputs()
+        }
+        expected = session.run(list(network.outputs), feeds)
+        for output, ours, theirs in zip(
+            network.outputs.values(), results_at(network, *feeds.values()), expected, strict=True
+        ):
+            assert theirs.shape in (output.shape, (1, *output.shape))
+            np.testing.assert_allclose(ours, theirs.ravel(), rtol=tolerance, atol=tolerance)
