@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from nesalc.backends.registry import make_backend
+from nesalc.ir import graph
+from nesalc.ir.nodes import Select
 from nesalc.outcome import Abstraction, Budget, Outcome, Verdict
 from nesalc.passes.cegar import Cegar, InputSet, abstract_query
 from nesalc.passes.cegar.abstractor import count_relus
 from nesalc.replay.confirm import confirm
 from tests.support.commands import ROOT, nesalc
 from tests.support.models import write_dense
-from tests.support.programs import instances_of
+from tests.support.programs import compiled
 
 WIDE = ROOT / "examples" / "wide.nesal"
 
@@ -45,7 +47,7 @@ def query_of(tmp_path):
 
     def query_of(postcondition, precondition="-1 <= x <= 1"):
         text = 'network f = "f.onnx" network g = "g.onnx" property p(x): {%s} y <- f(x) z <- g(x) {%s}'
-        return instances_of(text % (precondition, postcondition), tmp_path)[0].query
+        return compiled(text % (precondition, postcondition), tmp_path).instances[0].query
 
     return query_of
 
@@ -77,7 +79,7 @@ def test_a_spurious_counterexample_leads_to_a_finer_abstraction(tmp_path):
     write_copies(tmp_path / "f.onnx", [[1] * 8, [1] * 7 + [-1]], [-7.5, -6.5], [[1, 1]])
     text = 'network f = "f.onnx" property p(x): { 0 <= x <= 1 } y <- f(x) { y <= 0.8 }'
     backend = Recording()
-    outcome = solve(instances_of(text, tmp_path)[0].query, backend, input_set=InputSet.RANDOM)
+    outcome = solve(compiled(text, tmp_path).instances[0].query, backend, input_set=InputSet.RANDOM)
     assert (outcome.verdict, outcome.abstraction) == (Verdict.HOLDS, Abstraction(40, 2, 2))
     assert [count_relus(query) for query in backend.queries] == [1, 2]
 
@@ -88,7 +90,7 @@ def test_stable_neurons_are_dropped(query_of):
 
 @pytest.mark.parametrize(
     ("precondition", "postcondition", "reason"),
-    [("-1 <= x <= 1", "x[0] <= 2", "no dense ReLU layer"), ("x <= 1", "y <= 2", "bounded box")],
+    [("-1 <= x <= 1", "x[0] <= 2", "no dense ReLU layer"), ("x <= 1", "y <= 2", "unbounded")],
 )
 def test_a_query_with_nothing_to_abstract_is_passed_on_unchanged(query_of, precondition, postcondition, reason):
     query, backend = query_of(postcondition, precondition), Recording()
@@ -98,8 +100,15 @@ def test_a_query_with_nothing_to_abstract_is_passed_on_unchanged(query_of, preco
 
 
 def test_what_cannot_be_abstracted_is_left_as_it_is(query_of):
-    abstract, sizes = abstract_query(query_of("y + (if x[0] > 0 then z else 0) <= 4"))
-    assert 60 < sizes.abstract == count_relus(abstract) < 70
+    abstract, sizes = abstract_query(query_of("y + (if x[0] > 0 then sum(relu(x)) else 0) <= 4"))
+    assert (sizes.neurons, sizes.abstract, count_relus(abstract)) == (62, 5, 5)
+    assert any(isinstance(term, Select) for term in graph.walk([abstract.violation]))
+
+
+@pytest.mark.parametrize("region", ["-1 <= x <= 0 or 0.5 <= x <= 1", "0 <= x and sum(x) <= 1"])
+def test_a_region_need_not_be_a_box(query_of, region):
+    outcome = solve(query_of("y <= 1.9", region))
+    assert outcome.verdict is Verdict.HOLDS and outcome.abstraction.abstract <= 15
 
 
 def test_the_original_is_solved_when_the_abstraction_is_not_decided(query_of):

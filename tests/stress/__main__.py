@@ -41,6 +41,14 @@ def trial(args, seed):
     return run_trial(seed, CHECKS if "all" in checks else checks, args.timeout, args.keep)
 
 
+def announced(finding):
+    """A disagreement is shown at once, with the flags that repeat it."""
+    if finding.disagreement:
+        summary = finding.disagreement.splitlines()[-1]
+        tqdm.write(f"--seed {finding.seed} --queries 1 --checks {finding.check}: {summary}")
+    return finding
+
+
 def print_row(name, *cells):
     print(f"{name:14}" + "".join(f"{cell:>10}" for cell in cells))
 
@@ -63,9 +71,6 @@ def report(args, findings):
         print_row(check, *counts(own), f"{sum(each.seconds for each in own):.1f}")
         if args.reasons:
             print_reasons(own)
-    for each in findings:
-        if each.disagreement:
-            print(f"--seed {each.seed} --queries 1 --checks {each.check}: {each.disagreement.splitlines()[-1]}")
     runs, unknown, unjudged, wrong = counts(findings)
     print(f"{args.queries} queries, {runs} checks, {unknown} unknown, {unjudged} unjudged, {wrong} disagreements")
 
@@ -75,7 +80,7 @@ def main(arguments=None):
     seeds = range(args.seed, args.seed + args.queries)
     with ProcessPoolExecutor(args.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
         trials = tqdm(pool.map(partial(trial, args), seeds, chunksize=5), total=len(seeds), disable=None)
-        findings = [finding for own in trials for finding in own]
+        findings = [announced(finding) for own in trials for finding in own]
     report(args, findings)
     return int(any(each.disagreement for each in findings))
 

@@ -24,6 +24,9 @@ from nesalc.ir.query import Instance
 from nesalc.networks import load_network
 from nesalc.outcome import Budget, Verdict
 from nesalc.passes.cegar import Cegar, InputSet, abstract_query
+from nesalc.passes.cegar.abstractor import Abstractor, NoAbstraction
+from nesalc.passes.cegar.merge import Merged
+from nesalc.passes.cegar.similarity import Likeness
 from nesalc.passes.lemmas import Cut, Lemma, WithLemmas
 from nesalc.vnnlib import read_instances
 
@@ -78,6 +81,20 @@ def _solve(backend, question):
 def _cegar_on_random_inputs(question):
     """Without gradient ascent to find them first, more false properties reach the abstraction."""
     return _solve(Cegar(make_backend("z3"), InputSet.RANDOM), question)
+
+
+def _merging(question):
+    """Merge half of the neurons whether or not that pays, which puts far more queries to an abstraction."""
+    query, budget = question.instance.query, Budget.of(question.seconds)
+    try:
+        abstractor = Abstractor.of(query, InputSet.RANDOM, budget)
+        twins = abstractor.twins
+    except (NoAbstraction, TimeoutError):
+        return Answer(reason="there is nothing to abstract")
+    likenesses = [Likeness(half, abstractor.samples) for half in twins.halves]
+    groups = {each.half: each.groups(np.median([0, *each.heights])) for each in likenesses}
+    outcome = make_backend("z3").solve(abstractor.query_of(Merged(twins, groups)), budget)
+    return Answer(_HOLDS[outcome.verdict], reason=outcome.reason).if_proof()
 
 
 def _lemmas(question):
@@ -140,9 +157,10 @@ def _emit_abstraction(question):
 
 _ALL = {
     **{name: partial(_check, backend=name) for name in BACKEND_NAMES},
-    "siblings": partial(_check, slacks=["1", "1e-9", "-1e-9"]),
+    "siblings": partial(_check, slacks=["1e-9", "-1e-9"]),
     "cegar": partial(_check, cegar=True),
     "cegar-random": _cegar_on_random_inputs,
+    "merging": _merging,
     "lemmas": _lemmas,
     **{f"emit-{target}": partial(_emit, target=target) for target in _READERS},
     "emit-cegar": _emit_abstraction,

@@ -10,15 +10,15 @@ import numpy as np
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import graph, logic
 from nesalc.ir.box import Box, split_box
-from nesalc.ir.nodes import Formula
 from nesalc.ir.query import Point, Query
+from nesalc.lower.region import enclosing_box
 from nesalc.outcome import Budget
 from nesalc.passes.cegar.layers import find_stack, is_relu, mergeable
 from nesalc.passes.cegar.margin import atoms_of
 from nesalc.passes.cegar.merge import Merged
 from nesalc.passes.cegar.samples import InputSet, Samples, ascend, collect
 from nesalc.passes.cegar.search import Search
-from nesalc.passes.cegar.split import split
+from nesalc.passes.cegar.split import Split, split
 from nesalc.replay.confirm import witness_near
 
 _STEPS_FROM_SPURIOUS = np.geomspace(0.05, 0.005, 8)
@@ -37,23 +37,27 @@ class Abstractor:
     """Each step raises `NoAbstraction` if it cannot help, and `TimeoutError` at the end of its budget."""
 
     query: Query
-    box: Box
+    box: Box  # Around every counterexample. An abstraction need be valid only there.
     samples: Samples  # The newest: the input set at first, then the points around each spurious counterexample.
     budget: Budget
     merged: Merged | None = None
 
     @staticmethod
     def of(query: Query, input_set: InputSet, budget: Budget) -> Abstractor:
-        box, formula = split_box(query.violation, query.inputs)
+        _, formula = split_box(query.violation, query.inputs)
         if not mergeable(atoms_of(formula)):
             raise NoAbstraction("there is no dense ReLU layer to merge")
+        box = enclosing_box(query.violation, query.inputs)
         if box.is_empty or not np.isfinite(box.upper - box.lower).all():
-            raise NoAbstraction("the inputs do not range over one bounded box")
+            raise NoAbstraction("the region of the inputs is empty or unbounded")
         return Abstractor(query, box, collect(formula, query.inputs, box, input_set, budget), budget)
 
     def witness(self) -> Point | None:
         """A confirmed counterexample of the original among the newest samples."""
-        return witness_near(self.query, self.box, self.samples.worst) if self.samples.margin.min() <= 0 else None
+        if not self.samples.margin.min() <= 0:
+            return None
+        stated, _ = split_box(self.query.violation, self.query.inputs)
+        return witness_near(self.query, stated, self.samples.worst)
 
     def mislead(self, spurious: Point) -> None:
         """Take note of a point that violates the abstract query alone. A real counterexample is often near."""
@@ -69,20 +73,24 @@ class Abstractor:
             self.merged, failure = self._search.refined(self.merged, self.samples), "refinement no longer pays"
         if self.merged is None:
             raise NoAbstraction(failure)
-        abstract = self._with_formula(self.merged.formula(self.samples.formula))
+        abstract = self.query_of(self.merged)
         if count_relus(abstract) >= count_relus(self.query):
             raise NoAbstraction("merging leaves the query no smaller")
         return abstract
 
+    def query_of(self, merged: Merged) -> Query:
+        replaced = set(logic.conjuncts(self.samples.formula))
+        box = logic.conjoin(part for part in logic.conjuncts(self.query.violation) if part not in replaced)
+        return Query(self.query.inputs, box, logic.negate(merged.formula(self.samples.formula)))
+
     @cached_property
-    def _search(self) -> Search:
+    def twins(self) -> Split:
         formula = self.samples.formula
         stack = find_stack(atoms_of(formula), node_bounds(formula, self.query.inputs, self.box), self.budget)
         if stack is None:
             raise NoAbstraction("the layers have no finite bounds")
-        return Search(split(stack), self.samples, self.budget)
+        return split(stack)
 
-    def _with_formula(self, violation: Formula) -> Query:
-        replaced = set(logic.conjuncts(self.samples.formula))
-        box = logic.conjoin(part for part in logic.conjuncts(self.query.violation) if part not in replaced)
-        return Query(self.query.inputs, box, logic.negate(violation))
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.twins, self.samples, self.budget)
