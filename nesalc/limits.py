@@ -2,6 +2,7 @@
 
 NESTING = 100
 TENSOR_ELEMENTS = 10_000_000
+VARYING_ELEMENTS = 4_000_000  # Of an input, or a tensor joined from what depends on one.
 LITERAL_EXPONENT = 400
 INSTANCES = 1_000_000
 DECOMPRESSED_BYTES = 256 * 2**20

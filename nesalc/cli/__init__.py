@@ -1,6 +1,7 @@
 """The `nesalc` command. Nothing here may import NumPy, whose threads are set up before it loads."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -30,11 +31,27 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
+_ALLOCATIONS_PER_COLLECTION = 20_000  # Importing and compiling make many objects and little garbage.
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if argv is None else list(argv)
-    if argv is None:
-        _set_up_process()
+    """Without `argv` this owns the process."""
+    if argv is not None:
+        return _run(list(argv))
+    _set_up_process()
+    try:
+        return _run(sys.argv[1:])
+    except Exception as error:  # Python's own status for it, 1, would read as a violation.
+        if sys.flags.dev_mode:
+            raise
+        hint = "this is a fault in nesalc; set PYTHONDEVMODE=1 to see where"
+        print_diagnostics([Diagnostic(f"an internal error: {type(error).__name__}: {error}", hint=hint)])
+        return BAD_INPUT
+    finally:
+        gc.freeze()  # Spares the last collection, since the process is about to end.
+
+
+def _run(arguments: list[str]) -> int:
     try:
         args = _parser(arguments).parse_args(arguments)
         status: int = args.run_command(args)
@@ -59,6 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _set_up_process() -> None:
     use_one_thread()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

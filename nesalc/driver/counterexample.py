@@ -3,13 +3,17 @@
 import numpy as np
 
 from nesalc.driver.result import Counterexample, FailedClause
+from nesalc.ir import logic
 from nesalc.ir.box import split_box
 from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array
+from nesalc.ir.nodes import Formula, Input
 from nesalc.ir.query import Instance, Point, Query
 from nesalc.ir.simplify import simplify
 from nesalc.replay.confirm import truth_at
 from nesalc.replay.runtime import replay
+
+_CONJUNCTS = 8  # Searched for a reference image. A VNN-LIB query may have one for each pixel.
 
 
 def explain(instance: Instance, point: Point, references: bool) -> Counterexample:
@@ -39,12 +43,22 @@ def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:
 
 
 def _centres(query: Query) -> dict[str, Array]:
-    """The middle of each input's box, where that differs between elements, as it does around a reference image."""
-    box, _ = split_box(query.violation, query.inputs)
+    """The reference image of each input. One conjunct may state it, and another clip its box to the valid range."""
+    assumed = logic.conjoin([query.precondition, query.premise])
+    parts = logic.conjuncts(assumed)
+    centres: dict[str, Array] = {}
+    for formula in (assumed, *reversed(parts[:_CONJUNCTS])):
+        centres |= _middles(simplify(formula), query.inputs)
+    return centres
+
+
+def _middles(formula: Formula, inputs: tuple[Input, ...]) -> dict[str, Array]:
+    """The middle of each input's box, where that differs between elements."""
+    box, _ = split_box(formula, inputs)
     with np.errstate(all="ignore"):
-        middles = np.split((box.lower + box.upper) / 2, np.cumsum([each.size for each in query.inputs])[:-1])
+        middles = np.split((box.lower + box.upper) / 2, np.cumsum([each.size for each in inputs])[:-1])
     return {
         each.name: middle.reshape(each.shape)
-        for each, middle in zip(query.inputs, middles, strict=False)
+        for each, middle in zip(inputs, middles, strict=False)
         if np.isfinite(middle).all() and np.ptp(middle) > 0
     }

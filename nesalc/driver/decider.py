@@ -8,6 +8,7 @@ from functools import partial
 from nesalc.backends.registry import make_backend
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.cache import Cache
+from nesalc.driver.conjuncts import ByConjunct
 from nesalc.driver.counterexample import explain
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Refusal, Result
@@ -31,7 +32,7 @@ class Decider:
         self._options = options
         self._cores = cores
         self._promise = promise
-        self._backend = options.make_backend()
+        self._backend = ByConjunct(options.make_backend())
         self._cache = None if options.cache is None else Cache(options.cache, options)
         # Vacuity is a search for one input, which `auto` does best whatever gave the proof.
         self._vacuity = Vacuity(partial(self.memory.solve, make_backend("auto", device=options.device)))

@@ -1,39 +1,39 @@
-"""What one instance teaches its siblings: witnesses to try first, and proofs that cover them."""
+"""What one instance teaches its siblings: verdicts that cover them, and witnesses to try first."""
 
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from nesalc.driver.implication import Profile
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
 
-_WITNESSES = 8
+_HINTS = 8
+_WITNESSES = 32
 _PROOFS = 256
 
 
 @dataclass(frozen=True)
-class Proof:
-    """No input satisfies a formula of this profile."""
+class Lesson:
+    """The witness satisfies a formula of this profile. Without a witness, no input does."""
 
     profile: Profile
     backend: str
-
-
-Lesson = Proof | Point
+    witness: Point | None
 
 
 class Memory:
     """The latest lessons, from this worker and from the others."""
 
     def __init__(self) -> None:
-        self._proofs: deque[Proof] = deque(maxlen=_PROOFS)
-        self._witnesses: dict[tuple[bytes, ...], Point] = {}
+        self._proofs: deque[Lesson] = deque(maxlen=_PROOFS)
+        self._refutations: deque[Lesson] = deque(maxlen=_WITNESSES)
         self._news: list[Lesson] = []
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
         for lesson in lessons:
-            self._keep(lesson)
+            (self._proofs if lesson.witness is None else self._refutations).appendleft(lesson)
 
     def take_news(self) -> list[Lesson]:
         """What this worker has found out since it was last asked."""
@@ -45,25 +45,16 @@ class Memory:
         for proof in self._proofs:
             if profile.implies(proof.profile):
                 return Outcome(Verdict.HOLDS, proof.backend)
-        outcome = backend.solve(query, replace(budget, hints=self._hints(query)))
-        lesson = Proof(profile, outcome.backend) if outcome.verdict is Verdict.HOLDS else outcome.witness
-        if lesson is not None and self._keep(lesson):
-            self._news.append(lesson)
-        return outcome
-
-    def _hints(self, query: Query) -> tuple[Point, ...]:
         sizes = {each.name: each.size for each in query.inputs}
-        latest_first = reversed(self._witnesses.values())
-        return tuple(point for point in latest_first if {name: part.size for name, part in point.items()} == sizes)
-
-    def _keep(self, lesson: Lesson) -> bool:
-        """Put the lesson first in line, and tell whether it is new."""
-        if isinstance(lesson, Proof):
-            self._proofs.appendleft(lesson)
-            return True
-        key = tuple(part.key for part in lesson.values())
-        known = self._witnesses.pop(key, None)
-        self._witnesses[key] = lesson
-        if len(self._witnesses) > _WITNESSES:
-            del self._witnesses[next(iter(self._witnesses))]
-        return known is None
+        witnesses: dict[tuple[bytes, ...], Point] = {}
+        for lesson in self._refutations:
+            point = lesson.witness or {}
+            if {name: part.size for name, part in point.items()} == sizes:
+                if lesson.profile.implies(profile):
+                    return Outcome(Verdict.VIOLATED, lesson.backend, point)
+                witnesses.setdefault(tuple(part.key for part in point.values()), point)
+        outcome = backend.solve(query, replace(budget, hints=tuple(islice(witnesses.values(), _HINTS))))
+        if outcome.verdict is not Verdict.UNKNOWN:
+            self._news.append(Lesson(profile, outcome.backend, outcome.witness))
+            self.learn(self._news[-1:])
+        return outcome

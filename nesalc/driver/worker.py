@@ -1,5 +1,6 @@
 """The life of a worker process: take a task's number, answer, and report what it has learnt."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -55,6 +56,7 @@ class Finished:
 
 
 def serve(connection: Connection, cargo: Cargo, options: RunOptions, cores: c_int) -> None:
+    gc.freeze()  # What a fork inherits is the parent's to finalise, and costs nothing while it is not touched.
     _detach()
     use_one_thread()
     promised: Result | None = None

@@ -120,7 +120,9 @@ def formatting(ls: Server, params: types.DocumentFormattingParams) -> list[types
 def lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
     document = ls.documents[params.text_document.uri]
     return [
-        types.CodeLens(document.range(node.name), types.Command("Check", CHECK_COMMAND, arguments=[document.uri, node.name.text]))
+        types.CodeLens(
+            document.range(node.name), types.Command("Check", CHECK_COMMAND, arguments=[document.uri, node.name.text])
+        )
         for node in document.analysis.program.declarations
         if isinstance(node, ast.Property)
     ]

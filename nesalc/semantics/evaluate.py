@@ -176,7 +176,7 @@ class Evaluator:
         if not isinstance(function, Builtin) or function.fold is None:
             raise already_reported()
         parts = []
-        for inner in self._rounds(node.loops, scope):
+        for inner in self._rounds(node.loops, node.element, scope):
             parts.append(self.evaluate(node.element, inner, function.fold.element))
         phrase = Phrase(node, scope)
         value = function.fold.combine(parts, phrase)
@@ -185,17 +185,19 @@ class Evaluator:
             self._log.add(Diagnostic(message, phrase.span, "check its range and its condition", "warning"))
         return value
 
-    def _rounds(self, loops: Sequence[ast.Loop], scope: Scope) -> Iterator[Scope]:
+    def _rounds(self, loops: Sequence[ast.Loop], element: ast.Node, scope: Scope) -> Iterator[Scope]:
         loop = loops[0]
         values = self.evaluate(loop.values, scope, loop_values)
         repeats = scope.repeats * values.shape[0]
-        if repeats > limits.EXPANSION:
+        # What each round is sure to cost, so that a refusal need not wait for the count to get there.
+        certain = loop.filters[:1] or [loops[1].values if len(loops) > 1 else element]
+        if repeats * (1 + certain[0].operations) > limits.EXPANSION:
             raise Fault(TOO_LONG)
         for value in elements(values):
             self.operations += 1
             inner = scope.extended(loop.variable.text, value, repeats)
             if all(self.evaluate(condition, inner, _as_filter) for condition in loop.filters):
-                yield from self._rounds(loops[1:], inner) if len(loops) > 1 else [inner]
+                yield from self._rounds(loops[1:], element, inner) if len(loops) > 1 else [inner]
 
     def _boolean(self, node: ast.Boolean, scope: Scope) -> Value:
         return Truth(TRUE if node.value else FALSE, Phrase(node, scope))

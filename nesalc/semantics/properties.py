@@ -1,6 +1,7 @@
 """A property, with values for its family's variables, to an instance."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -117,7 +118,7 @@ class InstanceBuilder:
         inputs = [each.name for each in named.network.inputs]
         if len(call.arguments) != len(inputs):
             message = f"`{named.name}` takes {counted(len(inputs), 'input')}, not {len(call.arguments)}"
-            raise self._source.error(call, message, f"it takes {', '.join(inputs)}")
+            raise self._source.error(call, message, f"it takes {_listed(inputs)}")
         return named
 
     def _call(self, node: ast.NetworkCall, scope: Scope) -> tuple[Call, dict[str, Tensor]]:
@@ -125,7 +126,7 @@ class InstanceBuilder:
         outputs = named.network.outputs
         if len(node.results) != len(outputs):
             message = f"`{named.name}` has {counted(len(outputs), 'output')}, not {len(node.results)}"
-            hint = f'name a result for each of {", ".join(outputs)}, or declare the network with `to "..."` for one'
+            hint = f'name a result for each of {_listed(outputs)}, or declare the network with `to "..."` for one'
             raise self._source.error(node, message, hint if len(outputs) > 1 else None)
         arguments = tuple(
             self._evaluator.evaluate(argument, scope, partial(_fitted, named.name, expected.shape))
@@ -134,6 +135,10 @@ class InstanceBuilder:
         call = self._inline(named, arguments)
         results = zip(node.results, call.results, outputs.values(), strict=True)
         return call, {name.text: Tensor(result, output.shape) for name, result, output in results}
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _inline(named: NamedNetwork, arguments: tuple[nodes.Node, ...]) -> Call:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nesalc import limits
 from nesalc.ir import build
 from nesalc.ir.exact import Array, Exact, Shape
 from nesalc.ir.tensor import Tensor
@@ -28,12 +29,12 @@ from nesalc.semantics.values import (
 _MOST_AXES = 32  # NumPy's own limit for broadcasting.
 
 
-def checked_shape(shape: Shape) -> Shape:
+def checked_shape(shape: Shape, limit: int = limits.VARYING_ELEMENTS) -> Shape:
     if len(shape) > _MOST_AXES:
         raise Fault(f"a tensor has at most {_MOST_AXES} axes")
     if min(shape, default=1) < 1:
         raise Fault(f"every length must be at least 1, but one is {show_number(min(shape))}")
-    check_size(math.prod(shape))
+    check_size(math.prod(shape), limit)
     return shape
 
 
@@ -104,9 +105,10 @@ def concat(*parts: Real) -> Real:
 
 
 def _joined(parts: Sequence[Real], shape: Shape) -> Real:
-    checked_shape(shape)
     if any(isinstance(part, Tensor) for part in parts):
+        checked_shape(shape)
         return Tensor(build.concat([as_tensor(part).node for part in parts]), shape)
+    checked_shape(shape, limits.TENSOR_ELEMENTS)
     if not any(isinstance(part, Exact) for part in parts):
         return Exact.of(list(parts))
     return Exact.join([as_exact(part).reshape(-1) for part in parts if not isinstance(part, Tensor)]).reshape(shape)
@@ -119,7 +121,7 @@ def reshape(real: Real, dimensions: Real) -> Real:
         raise Fault("a shape must be a list of lengths", "write it like `[2, 3]`")
     asked = [as_integer(each, "a length") for each in elements(listed)]
     free = asked.index(-1) if -1 in asked else None
-    known = math.prod(checked_shape(tuple(1 if i == free else n for i, n in enumerate(asked))))
+    known = math.prod(checked_shape(tuple(1 if i == free else n for i, n in enumerate(asked)), limits.DATA_ELEMENTS))
     shape = tuple(size_of(real) // known if i == free else n for i, n in enumerate(asked))
     if math.prod(shape) != size_of(real):
         raise Fault(f"the shape {list(shape_of(real))} cannot be reshaped to {asked}", "the sizes differ")

@@ -125,9 +125,9 @@ def as_integer(value: Value, role: str) -> int:
     return scalar.numerator
 
 
-def check_size(size: int) -> None:
-    if size > limits.TENSOR_ELEMENTS:
-        raise Fault(f"this needs {show_number(size)} elements, above the limit of {limits.TENSOR_ELEMENTS:,}")
+def check_size(size: int, limit: int = limits.TENSOR_ELEMENTS) -> None:
+    if size > limit:
+        raise Fault(f"this needs {show_number(size)} elements, above the limit of {limit:,}")
 
 
 def check_digits(real: Real) -> Real:

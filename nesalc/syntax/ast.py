@@ -30,6 +30,11 @@ class Node(_Record):
         return 1 + max((child.depth for child in self.children), default=0)
 
     @cached_property
+    def operations(self) -> int:
+        """Here and below, counting all but names and literals."""
+        return sum(bool(node.children) for node in self.walk())
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Every name that occurs here, once."""
         return tuple({node.text: None for node in self.walk() if isinstance(node, Name)})

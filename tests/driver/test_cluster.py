@@ -20,7 +20,6 @@ def cluster():
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address="127.0.0.1:0",
-        dashboard=False,
     ) as running:
         yield running
 

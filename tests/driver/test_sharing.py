@@ -80,3 +80,10 @@ def test_witnesses_reach_other_workers_where_they_fit():
     _, backend = solve_all("property p(t: real): {true} {t < 0}\nproperty q(t: real[2]): {true} {t < 0}", theirs)
     assert backend.hints == [(found.witness,), ()]
     assert not mine.take_news()
+
+
+def test_a_violation_covers_only_stronger_siblings():
+    text = "property p(t: real) for c in [0.5, 0.25, 2, 0.4]: { 0 <= t <= 1 } { t <= c }"
+    outcomes, backend = solve_all(text, Memory())
+    assert [each.verdict for each in outcomes] == ["violated", "violated", "holds", "violated"]
+    assert len(backend.hints) == 2

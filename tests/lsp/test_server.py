@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from pathlib import Path
 
@@ -27,7 +28,7 @@ SERVER = pytest_lsp.ClientServerConfig(
 
 
 @pytest_lsp.fixture(config=SERVER, scope="module", loop_scope="module")
-async def client(lsp_client):
+async def client(lsp_client: pytest_lsp.LanguageClient):
     await lsp_client.initialize_session(types.InitializeParams(pytest_lsp.client_capabilities("visual-studio-code")))
     yield
     await lsp_client.shutdown_session()
@@ -134,7 +135,8 @@ async def test_the_lens_checks_a_property_without_blocking(editor, client):
     await editor.open()
     (lens,) = await client.text_document_code_lens_async(types.CodeLensParams(editor.document))
     command = types.ExecuteCommandParams(lens.command.command, lens.command.arguments)
-    checking = client.protocol.send_request_async(types.WORKSPACE_EXECUTE_COMMAND, command)
+    checking = asyncio.create_task(client.workspace_execute_command_async(command))
+    await asyncio.sleep(0)
     assert await editor.hover("margin")
     assert not checking.done()
     assert await checking == "lead: holds"

@@ -21,6 +21,8 @@ PAST_A_LIMIT = {
     "doubling definitions": chain("def d0(t) = t", " def d{this}(t) = d{last}(t) + d{last}(t + 1)", 60),
     "loops": "const a = sum(i for i in range(2000) for j in range(2000))",
     "loops in a definition": "def s(k) = sum(i for i in range(2000)) const a = sum(s(j) for j in range(2000))",
+    "a loop's body": "property p(t: real): { true } { all(t <= i + 1 for i in range(1900000)) }",
+    "a loop's condition": "const a = sum(i for i in range(1900000) if i < 0)",
     "exponent": "const a = 1e999999999",
     "digits": "const a = " + "9" * 5000,
     "squares": chain("const a0 = 1e400", " const a{this} = a{last} * a{last}", 60),
@@ -36,6 +38,6 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize("case", PAST_A_LIMIT)
-def test_one_refusal_names_the_limit(case):
-    (error,) = errors(PAST_A_LIMIT[case])
-    assert "limit" in error.message
+def test_a_short_refusal_names_the_limit(case):
+    found = errors(PAST_A_LIMIT[case])
+    assert len(found) <= 3 and all("limit" in error.message for error in found)

@@ -43,12 +43,13 @@ def run(args: argparse.Namespace) -> int:
     loaded = load_files(args.files, options.load_options(args), defer_rows=True)
     text = TextReport(Paint.for_stream(sys.stdout)) if args.format == "text" else None
     report = _decide(loaded, args, text)
+    interrupted = report.unfinished and not report.errors
     if text is None:
         print(_document(report, args))
-    elif report.results or report.unfinished:
+    elif report.results or interrupted:
         print(text.summary(report, time.monotonic() - started))
     _write_files(report, loaded, args)
-    return INTERRUPTED if report.unfinished and not report.errors else report.exit_status(args.deny_warnings)
+    return INTERRUPTED if interrupted else report.exit_status(args.deny_warnings)
 
 
 class _Transcript:

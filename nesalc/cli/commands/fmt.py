@@ -13,7 +13,9 @@ from nesalc.syntax.source import Source
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="a .nesal program")
-    parser.add_argument("--check", action="store_true", help="change nothing; exit with status 1 if a file would change")
+    parser.add_argument(
+        "--check", action="store_true", help="change nothing; exit with status 1 if a file would change"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,6 +1,8 @@
 """`nesalc lsp`: the language server."""
 
 import argparse
+import os
+import sys
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,5 +12,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from nesalc.lsp.server import server
 
-    server.start_io()
+    with open(os.dup(sys.stdout.fileno()), "wb") as output:  # The server closes what it is given.
+        server.start_io(stdout=output)
     return 0
