@@ -33,7 +33,7 @@ def emit(instances: Sequence[Instance], target: str, only_unsat_carries: bool = 
         hint = did_you_mean(target, TARGETS) or f"choose from {', '.join(TARGETS)}"
         raise InputError.at(None, f"there is no target `{target}`", hint)
     products = _translate([Job(each, target, _header(each, only_unsat_carries)) for each in instances])
-    stems = identifiers(map(_stem, instances), also=".-")
+    stems = _stems(instances)
     files: dict[str, bytes] = {}
     stored: dict[bytes, str] = {}  # A family shares its models.
     table = io.StringIO()
@@ -59,6 +59,14 @@ def _translate(jobs: Sequence[Job]) -> list[Product]:
     if refusals:
         raise InputError(*dict.fromkeys(refusals))
     return products
+
+
+def _stems(instances: Sequence[Instance]) -> list[str]:
+    """Several instances are numbered, so that their files sort in source order."""
+    stems, digits = list(map(_stem, instances)), len(str(len(instances) - 1))
+    if len(stems) > 1:
+        stems = [f"{number:0{digits}}_{stem}" for number, stem in enumerate(stems)]
+    return identifiers(stems, also=".-")
 
 
 def _stem(instance: Instance) -> str:
