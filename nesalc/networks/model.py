@@ -103,7 +103,7 @@ class Model:
         # From version 4 on, weights need not be listed as inputs.
         part = proto.ModelProto(ir_version=max(self.message.ir_version, 4), opset_import=self.message.opset_import)
         part.functions.extend(self.message.functions)
-        part.graph.name = self.message.graph.name or "network"
+        part.graph.name = "network"
         part.graph.node.extend(nodes)
         part.graph.input.extend(inputs)
         part.graph.output.extend(outputs)

@@ -1,24 +1,25 @@
 """The NNet text format, read into an ONNX model of its layers."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 
-from nesalc import files
 from nesalc.diagnostics import InputError, Span
 from nesalc.ir.exact import Exact
 from nesalc.networks.decimals import is_number
 from nesalc.networks.model import Model
+from nesalc.networks.onnx_file import refuse_lfs_pointer
 from nesalc.networks.schema import from_array, proto, value_info
 
 _NORMALISATION = ("input minimums", "input maximums", "means", "ranges")
 
 
-def read_nnet(path: Path) -> Model:
-    lines = _Lines(path)
+def parse_nnet(name: str, text: str) -> Model:
+    refuse_lfs_pointer(name, text)
+    lines = _Lines(name, text)
     layers = lines.counts("the counts of layers, inputs and outputs")[0]
     sizes = lines.counts("the layers' sizes", layers + 1)
     lines.numbers("an unused flag")
@@ -29,13 +30,13 @@ def read_nnet(path: Path) -> Model:
         weights[f"weight_{index}"] = Exact.of(rows)
         weights[f"bias_{index}"] = Exact.of([lines.numbers(f"a bias of layer {index + 1}", 1)[0] for _ in rows])
     lines.finish()
-    return Model(str(path), _as_onnx(sizes, weights), weights, remarks)
+    return Model(name, _as_onnx(sizes, weights), weights, remarks)
 
 
 class _Lines:
-    def __init__(self, path: Path) -> None:
-        self._place = Span(str(path))
-        numbered = enumerate(files.read_text(path).split("\n"), 1)
+    def __init__(self, name: str, text: str) -> None:
+        self._place = Span(name)
+        numbered = enumerate(text.split("\n"), 1)
         self._rest: Iterator[tuple[int, str]] = (
             (number, line) for number, line in numbered if line.strip(", \t") and not line.lstrip().startswith("//")
         )
@@ -44,7 +45,7 @@ class _Lines:
         if not self._advance():
             raise InputError.at(Span(self._place.file), f"the NNet file ends before {what}", "it may be truncated")
         cells = self._place.source_line.replace(",", " ").split()
-        if wrong := next(itertools.filterfalse(is_number, cells), None):
+        if wrong := next((cell for cell in cells if not is_number(cell) or math.isinf(float(cell))), None):
             raise InputError.at(self._place, f"expected {what}, but `{wrong[:40]}` is not a finite number")
         if count is not None and len(cells) != count:
             raise InputError.at(self._place, f"expected {count} numbers for {what}, but found {len(cells)}")

@@ -14,7 +14,6 @@ _FROM_KERAS = 'export it with `model.export("model.onnx", format="onnx")`'
 
 # What other formats begin with, what they are, and what to do.
 _IMPOSTORS = (
-    (b"version https://git-lfs", "a Git LFS pointer", "fetch the model with `git lfs pull`"),
     (b"\x89HDF", "a Keras file", _FROM_KERAS),
     (b"PK\x03\x04", "a zip archive, as PyTorch and Keras save", f"PyTorch: {_FROM_PYTORCH}; Keras: {_FROM_KERAS}"),
     (b"\x80", "a pickle, as PyTorch and scikit-learn save", f"PyTorch: {_FROM_PYTORCH}; scikit-learn: use skl2onnx"),
@@ -29,17 +28,30 @@ def parse(name: str, content: bytes) -> proto.ModelProto:
         message.ParseFromString(content)
     except DecodeError:
         raise _not_a_model(name, content) from None
-    if not (message.graph.output and message.opset_import):
+    if not (message.graph.output and message.opset_import and _names_are_text(message.graph)):
         raise _not_a_model(name, content)
     for node in message.graph.node:
-        if not all(isinstance(text, str) for text in (node.op_type, node.domain, *node.input, *node.output)):
-            raise _not_a_model(name, content)
         if node.op_type == "ZipMap":  # It only attaches the names of classes to their scores.
             node.CopyFrom(proto.NodeProto(op_type="Identity", name=node.name, input=node.input, output=node.output))
     return message
 
 
+def _names_are_text(graph: proto.GraphProto) -> bool:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    names = [each.name for group in (graph.input, graph.output, graph.initializer) for each in group]
+    names += [name for node in graph.node for name in (node.op_type, node.domain, *node.input, *node.output)]
+    return all(isinstance(name, str) for name in names)
+
+
+def refuse_lfs_pointer(name: str, text: str) -> None:
+    if text.startswith("version https://git-lfs"):
+        raise InputError.at(
+            Span(name), "this is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`"
+        )
+
+
 def _not_a_model(name: str, content: bytes) -> InputError:
+    refuse_lfs_pointer(name, content[:100].decode("latin-1"))
     place = Span(name)
     if not content:
         return InputError.at(place, "the model file is empty", "export or download it again")

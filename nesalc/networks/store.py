@@ -9,7 +9,7 @@ from nesalc import files
 from nesalc.diagnostics import InputError, Span
 from nesalc.networks import onnx_file
 from nesalc.networks.model import Model
-from nesalc.networks.nnet import read_nnet
+from nesalc.networks.nnet import parse_nnet
 from nesalc.networks.schema import proto
 
 _IN_MEMORY = "<model in memory>"
@@ -54,7 +54,7 @@ def read_model(revision: Revision) -> Model:
             raise InputError.at(Span(_IN_MEMORY), "a model in memory cannot have external data", "pass its path")
         return Model(_IN_MEMORY, message)
     if _is_nnet(source):
-        return read_nnet(source)
+        return parse_nnet(str(source), files.read_text(source))
     return Model(str(source), onnx_file.with_external_data(_parse(source, revision.stamps[0]), source))
 
 

@@ -10,6 +10,7 @@ from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir import graph, logic
 from nesalc.ir.nodes import Formula, Term
 from nesalc.ir.query import Clause
+from nesalc.networks.onnx_file import refuse_lfs_pointer
 from nesalc.networks.store import Stamp, stamp
 from nesalc.vnnlib.clauses import goal_clauses
 from nesalc.vnnlib.conditions import Conditions
@@ -48,8 +49,7 @@ def _read(path: Path, stamp: Stamp) -> Document:
 
 def parse(file: str, content: str) -> Document:
     text = Text(file, content)
-    if content.startswith("version https://git-lfs"):
-        raise InputError.at(Span(file), "this is a Git LFS pointer, not a query", "fetch it with `git lfs pull`")
+    refuse_lfs_pointer(file, content)
     commands = _Commands(text)
     networks, elements = (read_networks(text, commands.networks), {}) if commands.networks else commands.flat_network()
     tensors = [tensor for network in networks for tensor in network.tensors]

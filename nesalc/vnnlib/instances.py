@@ -115,6 +115,6 @@ def _names_a_file(folder: Path, cell: str) -> bool:
 
 
 def _is_heading(folder: Path, cells: tuple[str, ...]) -> bool:
-    """A title or a header names no query and no file."""
-    names_a_query = len(cells) > 1 and any(_extension(cell) == ".vnnlib" for cell in cells)
-    return not (names_a_query or any(_names_a_file(folder, cell) for cell in cells))
+    """A title or a header has no cells that look like a row's, and names no file."""
+    looks_like_a_row = len(cells) > 1 and any(_extension(cell) in (".vnnlib", ".onnx", ".nnet") for cell in cells)
+    return not (looks_like_a_row or any(_names_a_file(folder, cell) for cell in cells))
