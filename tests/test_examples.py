@@ -1,4 +1,4 @@
-"""The examples have the verdicts that their comments and examples/README.md tell."""
+"""The examples have the verdicts that examples/expected.csv lists."""
 
 import runpy
 
@@ -6,18 +6,11 @@ import numpy as np
 import pytest
 from onnxruntime import InferenceSession
 
+from tests.benchmarks.suites import read_suite
 from tests.support.commands import ROOT, nesalc
 
 EXAMPLES = ROOT / "examples"
-HOLDS, VIOLATED = "holds", "violated"
-VERDICTS = {
-    "autoencoder": {"confident": [HOLDS, VIOLATED], "confident_on_anything": [VIOLATED, VIOLATED]},
-    "detector": {"reads_zeros": [HOLDS]},
-    "equivalence": {"close": [HOLDS], "same_class": [VIOLATED]},
-    "fairness": {"fair": [HOLDS, VIOLATED], "income_helps": [HOLDS]},
-    "robustness": {"robust": [VIOLATED if image in (0, 7) else HOLDS for image in range(10)]},
-    "wide": {"bounded": [HOLDS]},
-}
+PROGRAMS = sorted(EXAMPLES.glob("*.nesal"))
 
 
 def run_network(path, inputs):
@@ -25,21 +18,20 @@ def run_network(path, inputs):
 
 
 def test_every_example_is_listed():
-    assert {path.stem for path in EXAMPLES.glob("*.nesal")} == set(VERDICTS)
-    assert all(f"`{name}.nesal`" in (EXAMPLES / "README.md").read_text() for name in VERDICTS)
+    assert all(f"`{program.name}`" in (EXAMPLES / "README.md").read_text() for program in PROGRAMS)
 
 
-@pytest.mark.parametrize("name", VERDICTS)
-def test_an_example_has_its_verdicts(name):
-    results = nesalc("check", EXAMPLES / f"{name}.nesal", "--format", "json", "--jobs", "1").json["results"]
-    expected = [(property, verdict) for property, verdicts in VERDICTS[name].items() for verdict in verdicts]
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.stem)
+def test_an_example_has_its_verdicts(program):
+    results = nesalc("check", program, "--format", "json", "--jobs", "1").json["results"]
+    expected = [(row["property"], row["verdict"]) for row in read_suite(ROOT, f"examples:{program.name}").expected]
     assert [(result["property"], result["verdict"]) for result in results] == expected
-    for result in results:
-        assert result["vacuous"] is False if result["verdict"] == HOLDS else result["counterexample"]["replayed"]
+    assert all(result["vacuous"] is False for result in results if result["verdict"] == "holds")
+    assert all(result["counterexample"]["replayed"] for result in results if result["verdict"] == "violated")
 
 
 def test_the_examples_are_formatted():
-    assert nesalc("fmt", "--check", *EXAMPLES.glob("*.nesal")).status == 0
+    assert nesalc("fmt", "--check", *PROGRAMS).status == 0
 
 
 def test_the_digit_networks_do_their_jobs():

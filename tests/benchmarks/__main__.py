@@ -1,10 +1,10 @@
 """Measure nesalc on suites with known verdicts, and rewrite one table of the performance page."""
 
 import argparse
+import os
 from pathlib import Path
 
 from nesalc.backends.registry import BACKEND_NAMES
-from nesalc.passes.cegar import InputSet
 from tests.benchmarks.page import rewrite
 from tests.benchmarks.sections import SECTIONS
 from tests.benchmarks.suites import read_suite
@@ -21,7 +21,7 @@ def main(arguments=None):
     parser.add_argument("--save", type=Path, help="suites: keep the results in this folder, as SUITE.json")
     parser.add_argument("--saved", type=Path, help="suites: run nothing, and read SUITE.json from this folder")
     parser.add_argument("--backends", nargs="+", choices=BACKEND_NAMES, default=["marabou", "milp", "native"])
-    parser.add_argument("--input-sets", nargs="+", choices=[each.value for each in InputSet], default=list(InputSet))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cegar: instances to run side by side")
     args = parser.parse_args(arguments)
     try:
         suites = [read_suite(args.folder, choice) for choice in args.suites]

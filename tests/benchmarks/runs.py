@@ -4,7 +4,12 @@ import json
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from nesalc.driver.load import LoadOptions, load_files
 from nesalc.outcome import Budget
@@ -35,8 +40,21 @@ def recall(suite, path):
     return Score(suite, document["results"], document.get("wall_seconds"))
 
 
-def solve_each(suite, timeout, backend):
-    """One instance at a time on one core, for backends that no flag selects. Loading is not timed."""
+def solve_each(suite, timeout, backends, jobs):
+    """A score for each backend, for those that no flag selects. An instance has one core; loading is not timed."""
+    with ProcessPoolExecutor(jobs, initializer=_prepare_worker) as pool:
+        parts = [replace(suite, items=(item,)) for item in suite.items]
+        futures = [[pool.submit(_solve, part, timeout, backend) for part in parts] for backend in backends]
+        results = [[result for future in own for result in future.result()] for own in futures]
+    return [Score(suite, own, sum(result["seconds"] for result in own)) for own in results]
+
+
+def _prepare_worker():
+    import_module("scipy.cluster.hierarchy")  # Or else the first instance to be abstracted pays for it.
+    threadpool_limits(1)
+
+
+def _solve(suite, timeout, backend):
     with tempfile.TemporaryDirectory() as scratch:
         instances = load_files(suite.files(Path(scratch)), LoadOptions()).instances
     results = []
@@ -45,4 +63,4 @@ def solve_each(suite, timeout, backend):
         outcome = backend.solve(instance.query, Budget.of(timeout))
         seconds = time.perf_counter() - started
         results.append({"verdict": outcome.verdict, "seconds": seconds, "cegar": outcome.abstraction})
-    return Score(suite, results, sum(result["seconds"] for result in results))
+    return results

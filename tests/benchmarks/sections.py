@@ -1,6 +1,6 @@
 """The measurements. Each takes the suites and the command's arguments, and gives a table."""
 
-from threadpoolctl import threadpool_limits
+from itertools import product
 
 from nesalc.backends.registry import make_backend
 from nesalc.passes.cegar import Cegar, InputSet
@@ -33,14 +33,12 @@ def differential(suites, args):
 
 def cegar(suites, args):
     rows = []
-    for suite in suites:
-        for name in args.backends:
-            with threadpool_limits(1):
-                bare = runs.solve_each(suite, args.timeout, make_backend(name))
-                rows.append([suite.name, f"`{name}`", "off", *bare.cells, "-", "-", "-"])
-                for kind in args.input_sets:
-                    score = runs.solve_each(suite, args.timeout, Cegar(make_backend(name), InputSet(kind)))
-                    rows.append([suite.name, f"`{name}`", f"{kind} inputs", *score.cells, *_gains(score, bare)])
+    for suite, name in product(suites, args.backends):
+        backends = [make_backend(name), *(Cegar(make_backend(name), kind) for kind in InputSet)]
+        bare, *wrapped = runs.solve_each(suite, args.timeout, backends, args.jobs)
+        rows.append([suite.name, f"`{name}`", "off", *bare.cells, "-", "-", "-"])
+        for kind, score in zip(InputSet, wrapped, strict=True):
+            rows.append([suite.name, f"`{name}`", f"{kind} inputs", *score.cells, *_gains(score, bare)])
     columns = [*SCORE_COLUMNS, "Time saved", "Solved on a smaller query", "Solved by the input set"]
     return Table(["Suite", "Backend", "CEGAR"], columns, rows)
 
@@ -53,7 +51,7 @@ def _gains(score, bare):
 
 def beside_peers(suites, args):
     scores = [{tool: peers.race(tool, suite, args.timeout) for tool in peers.installed()} for suite in suites]
-    draw_cactus(args.page.parent / "images" / "cactus.png", scores, args.timeout)
+    draw_cactus(args.page.parent / "cactus.png", scores, args.timeout)
     rows = [
         [score.suite.name, tool, *score.cells, *_where_solved(score, by_tool["nesalc"])]
         for by_tool in scores

@@ -52,7 +52,7 @@ def read_suite(root, choice):
     label, items = _select(items, selection)
     if not items:
         raise ValueError(f"nothing in {folder} matches `{selection}`")
-    return Suite(f"`{name}`{label}", tuple(items))
+    return Suite(f"`{folder.name}`{label}", tuple(items))
 
 
 def _select(items, selection):
@@ -90,7 +90,7 @@ class Score:
 
     @property
     def cells(self):
-        seconds = "not kept" if self.seconds is None else f"{self.seconds:.1f}"
+        seconds = "not kept" if self.seconds is None else f"{self.seconds:.2f}"
         return [f"{len(self.solved):,} of {len(self.results):,}", str(self.wrong), seconds]
 
 

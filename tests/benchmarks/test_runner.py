@@ -62,4 +62,4 @@ def test_comparisons_have_a_row_for_each_side(root):
 def test_a_race_gives_a_table_and_a_plot(root, monkeypatch):
     monkeypatch.setattr(peers, "installed", lambda: ["nesalc"])
     assert "| `queries` | nesalc | 2 of 2 | 0 |" in measure(root, "peers", "queries")
-    assert (root / "images" / "cactus.png").read_bytes().startswith(b"\x89PNG")
+    assert (root / "cactus.png").read_bytes().startswith(b"\x89PNG")

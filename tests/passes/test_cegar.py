@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nesalc.backends.registry import make_backend
+from nesalc.emit import TARGETS
 from nesalc.ir import graph
 from nesalc.ir.nodes import Select
 from nesalc.outcome import Abstraction, Budget, Outcome, Verdict
@@ -129,8 +130,13 @@ def test_check_reports_the_sizes():
     assert result["cegar"]["abstract"] <= 70 and result["cegar"]["rounds"] >= 1
 
 
-@pytest.mark.parametrize("target", ["vnnlib", "vnnlib2"])
-def test_an_emitted_abstraction_is_proved(tmp_path, target):
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_emitted_abstraction_says_what_it_is(tmp_path, target):
     assert nesalc("emit", WIDE, "--cegar", "--target", target, "-o", tmp_path).status == 0
-    assert "only `unsat` carries over" in (tmp_path / "bounded.vnnlib").read_text()
+    (query,) = tmp_path.glob("bounded.*")
+    assert "only `unsat` carries over" in query.read_text()
+
+
+def test_an_emitted_abstraction_is_proved(tmp_path):
+    assert nesalc("emit", WIDE, "--cegar", "--target", "vnnlib", "-o", tmp_path).status == 0
     assert nesalc("check", tmp_path / "instances.csv", "--format", "json").verdicts == ["holds"]

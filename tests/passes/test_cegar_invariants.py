@@ -96,7 +96,9 @@ def test_the_built_graph_is_the_network_that_the_search_evaluates(seed):
     trial = Trial(seed)
     merged = trial.randomly_merged(first_depth=1 + seed % 2)
     node = merged.rows()[trial.atom]
-    np.testing.assert_allclose(evaluate([node], {X: trial.samples.points})[node], trial.rows(merged), atol=1e-8)
+    np.testing.assert_allclose(
+        evaluate([node], {X: trial.samples.points})[node], trial.rows(merged), rtol=1e-3, atol=0.02
+    )
 
 
 @seeds

@@ -78,6 +78,11 @@ class Abstractor:
             raise NoAbstraction("merging leaves the query no smaller")
         return abstract
 
+    @property
+    def share_kept(self) -> float:
+        """Of the unstable ReLUs, in the newest query."""
+        return 1.0 if self.merged is None else self.merged.size / max(1, self.twins.stack.unstable)
+
     def query_of(self, merged: Merged) -> Query:
         replaced = set(logic.conjuncts(self.samples.formula))
         box = logic.conjoin(part for part in logic.conjuncts(self.query.violation) if part not in replaced)

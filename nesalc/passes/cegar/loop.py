@@ -12,7 +12,8 @@ from nesalc.passes.cegar.samples import InputSet
 from nesalc.replay.confirm import confirm
 
 _MOST_ROUNDS = 8
-_TIME_SHARE = 0.5  # The rest is left for the original query.
+_SEARCH_SHARE = 0.5  # Of the time. No round begins later.
+_LEAST_RESERVE = 0.1  # Of the time that is left, a round keeps this much for the original query.
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Cegar:
         sizes: list[int] = []
         try:
             with np.errstate(all="ignore"):
-                outcome = self._refine(query, budget.capped(_TIME_SHARE * budget.remaining), sizes)
+                outcome = self._refine(query, budget, sizes)
         except (NoAbstraction, TimeoutError) as error:
             reason = str(error) or "the abstraction used up its share of the time"
             outcome = self.backend.solve(query, budget)
@@ -35,13 +36,15 @@ class Cegar:
 
     def _refine(self, query: Query, budget: Budget, sizes: list[int]) -> Outcome:
         """A proof or a confirmed counterexample. The size of each query handed on is added to `sizes`."""
-        abstractor = Abstractor.of(query, self.input_set, budget)
+        abstractor = Abstractor.of(query, self.input_set, budget.capped(_SEARCH_SHARE * budget.remaining))
         while (witness := abstractor.witness()) is None:
             if len(sizes) == _MOST_ROUNDS:
                 raise NoAbstraction(f"{_MOST_ROUNDS} abstractions gave spurious counterexamples")
             abstract = abstractor.next_query()
             sizes.append(count_relus(abstract))
-            outcome = self.backend.solve(abstract, budget)
+            # The smaller the abstraction, the less hope there is that the original would be solved in its place.
+            reserve = max(_LEAST_RESERVE, abstractor.share_kept)
+            outcome = self.backend.solve(abstract, budget.capped((1 - reserve) * budget.remaining))
             if outcome.verdict is Verdict.HOLDS:
                 return outcome
             if outcome.witness is None:

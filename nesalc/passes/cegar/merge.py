@@ -17,6 +17,7 @@ from nesalc.passes.cegar.samples import Samples
 from nesalc.passes.cegar.split import DEC, INC, Ceiling, Half, Split
 
 _EPSILON = 2.0**-52
+_BITS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,8 @@ class Merged:
         for source, weight in ceiling.weights.items():
             halves = [half for half in nodes if half.layer.result is source]
             products += [(self._summed(half, weight), nodes[half]) for half in halves] or [(weight, source.build())]
-        terms = [build.dense(Exact(sign * weight), node) for weight, node in products if weight.any()]
-        return build.add(build.constant(Exact(sign * ceiling.bias)), *terms)
+        terms = [build.dense(Exact(sign * _raised(weight)), node) for weight, node in products if weight.any()]
+        return build.add(build.constant(Exact(sign * _raised(ceiling.bias))), *terms)
 
     def _summed(self, half: Half, weight: Array) -> Array:
         """The weights [row, group] with which a ceiling reads the groups of this half."""
@@ -81,6 +82,12 @@ class Merged:
         totals = (half.sign * weight[:, half.neurons]).clip(min=0) @ members
         # Rounded up, since the groups' values are not negative. Terms of one sign have a relative error.
         return np.asarray(half.sign * totals + totals * 2 * _EPSILON * (members.sum(axis=0) - 1))
+
+
+def _raised(values: Array) -> Array:
+    """Rounded up to a few bits: float32 then holds them, and exact solvers are far quicker."""
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(np.ceil(np.ldexp(fractions, _BITS)), exponents - _BITS))
 
 
 class Run:
