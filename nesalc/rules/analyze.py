@@ -1,14 +1,13 @@
 """Inferring rules: one tree for each layer, and one rule for each pure leaf."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from nesalc.diagnostics import InputError, Span
-from nesalc.ir.exact import Array
+from nesalc.ir.exact import Array, Shape
 from nesalc.rules.data import Dataset, Split
 from nesalc.rules.labels import LabelKind, Labelling, balanced_rows, whole_labels
 from nesalc.rules.layers import LayerGroup
@@ -55,25 +54,36 @@ def analyze(path: Path, training: Split, validation: Split | None, options: Anal
         place = Span(f"{path}, tensor {name}")
         recorded = [replace(each, values=Dataset(tap.run(each.values)[name], place).values) for each in sets]
         tree, rules = _learn(name, recorded, options)
-        return Layer(shapes[name], model.layout.is_hidden(name), tree), rules
+        return Layer(shapes[name], name == model.input.name or model.layout.is_hidden(name), tree), rules
 
     with ThreadPoolExecutor(options.jobs) as pool:  # scikit-learn and the runtime release the interpreter's lock.
         layers, rules = zip(*pool.map(learn, names), strict=True)
-    source, scores = model.input.name, model.output
-    reference = ModelReference(path, model_digest(path), source, shapes[source], scores, int(np.prod(shapes[scores])))
-    every_rule = tuple(rule for own in rules for rule in own)
-    return RuleSet(reference, options.labelling, training, validation, dict(zip(names, layers, strict=True)), every_rule)
+    by_name, every_rule = dict(zip(names, layers, strict=True)), tuple(rule for own in rules for rule in own)
+    return RuleSet(_reference(model, shapes), options.labelling, training, validation, by_name, every_rule)
 
 
 def analyze_activations(training: Split, validation: Split | None, options: AnalyzeOptions) -> RuleSet:
     """The same where the data already are one layer's activations, and the labels are given."""
     loaded = [split.load() for split in (training, validation) if split]
     shape = loaded[0][0].values.shape[1:] or (1,)
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     sets = [_Labelled(rows.rows(size, "a training row"), whole_labels(_needed(truth))) for rows, truth in loaded]
     name = options.layers[0] if options.layers else GIVEN_LAYER
     tree, rules = _learn(name, sets, options)
     return RuleSet(None, options.labelling, training, validation, {name: Layer(shape, True, tree)}, tuple(rules))
+
+
+def _reference(model: Model, shapes: Mapping[str, Shape]) -> ModelReference:
+    ports = model.input.ports
+    return ModelReference(
+        path=model.path,
+        sha256=model_digest(model.path),
+        input=model.input.name,
+        input_shape=shapes[model.input.name],
+        input_sizes={port.name: port.size for port in ports} if len(ports) > 1 else {},
+        scores=model.output,
+        scores_size=math.prod(shapes[model.output]),
+    )
 
 
 def _chosen_layers(model: Model, options: AnalyzeOptions) -> list[str]:
@@ -92,7 +102,7 @@ def _label_by_model(model: Model, splits: Sequence[Split], options: AnalyzeOptio
     sets: list[_Labelled] = []
     floor = None
     for data, truth in (split.load() for split in splits):
-        inputs = model.shaped(data)
+        inputs = model.input.shaped(data)
         if labelling.kind is LabelKind.GIVEN:
             labels = whole_labels(_needed(truth))
         else:

@@ -1,5 +1,6 @@
 """A minimal set of an input's features that forces a rule, whatever the other features are."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from nesalc.rules.proof.region import Cell, Space
 from nesalc.rules.rule import Rule
 from nesalc.rules.ruleset import RuleSet
 
-_PATIENCE = 8  # A query may take this many times its even share of the time left: most take far less.
+_FIRST_PATIENCE = 1 / 40  # The share of the time that one query may take in the first round.
 _PROBES = 256  # Features whose influence is measured in one batch.
 
 
@@ -47,7 +48,7 @@ def explain(rule_set: RuleSet, data: Dataset, options: ExplainOptions, backend: 
     model = reference.open(budget.cores())
     if not 0 <= options.row < len(data):
         raise InputError.at(data.place, f"there is no row {options.row}", f"rows count from 0 to {len(data) - 1}")
-    sample = model.shaped(data)[options.row]
+    sample = model.input.shaped(data)[options.row]
     program = Program(reference, _matching_rule(rule_set, model, sample, options), options.file)
     values = sample.ravel().astype(np.float64)
     lower, upper = _free_ranges(rule_set, model, values, options)
@@ -55,26 +56,40 @@ def explain(rule_set: RuleSet, data: Dataset, options: ExplainOptions, backend: 
     def box(fixed: Array) -> Cell:
         return Cell.box(Space.INPUT, np.where(fixed, values, lower), np.where(fixed, values, upper))
 
-    fixed = lower < upper
-    query = program.query(box(fixed), None)
-    if backend.solve(_within(query, box(fixed)), budget).verdict is not Verdict.HOLDS:
+    def forces(fixed: Array, budget: Budget) -> Verdict:
+        return backend.solve(_within(query, box(fixed)), budget).verdict
+
+    movable = lower < upper
+    query = program.query(box(movable), None)
+    if forces(movable, budget) is not Verdict.HOLDS:
         message = "the input was not shown to match the rule over the reals: it may lie on a threshold"
         raise InputError.at(data.place, message, "choose another --layer, or raise --timeout")
     order = np.argsort(_influence(model, program.rule, sample, lower, upper), kind="stable")
-    order, step, needed = order[fixed[order]], 1, 0
+    fixed, undecided = _minimise(movable, order[movable[order]].tolist(), forces, budget)
+    return Explanation(program, values, sample.shape, fixed, len(undecided), box(fixed))
+
+
+def _minimise(
+    fixed: Array, waiting: list[int], forces: Callable[[Array, Budget], Verdict], budget: Budget
+) -> tuple[Array, list[int]]:
+    """Free what can be freed of the waiting features. Returns the mask, and the features that are still undecided."""
+    patience, postponed = _FIRST_PATIENCE * budget.remaining, list[int]()
     # Runs of features are tried together: the step doubles on success, and halves down to the one that is needed.
-    while len(order) and budget.remaining > 0:
-        trial = fixed.copy()
-        trial[order[:step]] = False
-        patience = budget.capped(_PATIENCE * budget.remaining / (len(order) + _PATIENCE))
-        verdict = backend.solve(_within(query, box(trial)), patience).verdict
+    step = max(len(waiting) // 4, 1)
+    while waiting and budget.remaining > 0:
+        run, trial = waiting[:step], fixed.copy()
+        trial[run] = False
+        verdict = forces(trial, budget.capped(patience))
         if verdict is Verdict.HOLDS:
-            fixed, order, step = trial, order[step:], 2 * step
-        elif min(step, len(order)) > 1:
-            step = min(step, len(order)) // 2
+            fixed, waiting, step = trial, waiting[step:], 2 * step
+        elif len(run) > 1:
+            step = len(run) // 2
         else:
-            order, step, needed = order[1:], 1, needed + (verdict is Verdict.VIOLATED)
-    return Explanation(program, values, sample.shape, fixed, int(fixed.sum()) - needed, box(fixed))
+            postponed += run if verdict is Verdict.UNKNOWN else []
+            waiting, step = waiting[1:], 1
+        if not waiting and patience < budget.remaining:
+            waiting, postponed, patience = postponed, [], 4 * patience
+    return fixed, waiting + postponed
 
 
 def _matching_rule(rule_set: RuleSet, model: Model, sample: Array, options: ExplainOptions) -> Rule:
@@ -89,7 +104,7 @@ def _matching_rule(rule_set: RuleSet, model: Model, sample: Array, options: Expl
 
 def _free_ranges(rule_set: RuleSet, model: Model, values: Array, options: ExplainOptions) -> tuple[Array, Array]:
     if options.bounds is None:
-        rows = model.shaped(rule_set.training.inputs.load()).reshape(-1, len(values))
+        rows = model.input.shaped(rule_set.training.inputs.load()).reshape(-1, len(values))
         lower, upper = np.minimum(values, rows.min(axis=0)), np.maximum(values, rows.max(axis=0))
     else:
         lower, upper = np.minimum(values, options.bounds[0]), np.maximum(values, options.bounds[1])

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -30,11 +31,11 @@ class Layout:
     consumers: dict[str, list[Any]]
 
     @staticmethod
-    def of(graph: Any, input_name: str) -> "Layout":
+    def of(graph: Any, inputs: Container[str]) -> "Layout":
         producers: dict[str, Any] = {}
         consumers: dict[str, list[Any]] = defaultdict(list)
         for node in graph.node:
-            sources = [name for name in node.input if name == input_name or name in producers]
+            sources = [name for name in node.input if name in inputs or name in producers]
             if sources and node.op_type not in ("Shape", "Size"):
                 producers |= {name: node for name in node.output if name}
                 for name in sources:

@@ -18,6 +18,6 @@ class Observer:
     def batches(self, data: Dataset) -> Iterator[dict[str, Array]]:
         """The input, the layers and the scores by name, each as [input, neuron], for a few inputs at a time."""
         if self._model and self._tap:
-            yield from self._tap.batches(self._model.shaped(data))
+            yield from self._tap.batches(self._model.input.shaped(data))
         else:
             yield {name: data.rows(layer.size, "the rules' layer") for name, layer in self._rule_set.layers.items()}

@@ -20,6 +20,7 @@ class ModelReference:
     sha256: str
     input: str
     input_shape: Shape
+    input_sizes: Mapping[str, int]  # Of each of several inputs, in their order in a row. Empty if there is one.
     scores: str  # The tensor that predictions are read from.
     scores_size: int
 

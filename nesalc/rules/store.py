@@ -80,6 +80,7 @@ def read_rules(path: Path, model: Path | None = None) -> RuleSet:
 
 def _rule_set(document: Any, folder: Path, place: Span) -> RuleSet:
     layers = {_typed(str, each["name"]): _layer(each) for each in document["layers"]}
+    _require(layers, "it has no layers")
     labelling = document["labelling"]
     tolerance = None if labelling["tolerance"] is None else _real(labelling["tolerance"])
     return RuleSet(
@@ -96,7 +97,8 @@ def _rule_set(document: Any, folder: Path, place: Span) -> RuleSet:
 def _model(model: Any, folder: Path) -> ModelReference:
     path, digest, input_name, scores = (_typed(str, model[key]) for key in ("path", "sha256", "input", "scores"))
     shape = _shape(model["input_shape"])
-    return ModelReference(folder / path, digest, input_name, shape, scores, _typed(int, model["scores_size"]))
+    sizes = {name: _typed(int, size) for name, size in _typed(dict, model["input_sizes"]).items()}
+    return ModelReference(folder / path, digest, input_name, shape, sizes, scores, _typed(int, model["scores_size"]))
 
 
 def _split(split: Any, folder: Path) -> Split:

@@ -11,6 +11,9 @@ from nesalc.ir.exact import Array
 from nesalc.rules.rule import Condition, tightest
 
 LEAF = -1
+MOST_NEURONS = 65_536  # A tree sorts every neuron at every node, so a wider layer is narrowed first.
+_SCORED_AT_ONCE = 2**22
+_LARGEST = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +33,16 @@ class Tree:
         """An unpruned tree over `activations` [input, neuron]."""
         from sklearn.tree import DecisionTreeClassifier
 
+        features = activations > 0 if on_off else activations
+        neurons = _most_telling(features, labels) if features.shape[1] > MOST_NEURONS else np.arange(features.shape[1])
         # The splitter reads one neuron at a time, so column order keeps it in the cache.
-        features = np.asfortranarray(activations > 0 if on_off else activations, dtype=np.float32)
+        features = np.asfortranarray(features[:, neurons].clip(-_LARGEST, _LARGEST), dtype=np.float32)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "Many classes for few samples."
             classifier = DecisionTreeClassifier(random_state=seed).fit(features, labels)
         nodes = classifier.tree_
         is_leaf, shares = nodes.children_left < 0, nodes.value[:, 0]
         return cls(
-            neuron=np.where(is_leaf, LEAF, nodes.feature),
+            neuron=np.where(is_leaf, LEAF, neurons[nodes.feature.clip(min=0)]),
             threshold=np.where(is_leaf | on_off, 0.0, nodes.threshold),
             below=nodes.children_left.copy(),
             above=nodes.children_right.copy(),
@@ -67,3 +72,13 @@ class Tree:
                     pending.append((int(children[node]), (*path, step)))
             elif self.pure[node]:
                 yield node, tightest(path)
+
+
+def _most_telling(features: Array, labels: Array) -> Array:
+    """The neurons whose means differ most between the labels, by the F statistic."""
+    from sklearn.feature_selection import f_classif
+
+    blocks = np.array_split(features, features.size // _SCORED_AT_ONCE + 1, axis=1)
+    with warnings.catch_warnings(action="ignore"):  # A constant neuron scores NaN, which sorts last.
+        scores = np.concatenate([f_classif(block.astype(np.float64), labels)[0] for block in blocks])
+    return np.sort(np.argsort(-scores, kind="stable")[:MOST_NEURONS])

@@ -56,7 +56,7 @@ def gather_evidence(rule_set: RuleSet, rule: Rule, threads: int = 0) -> Evidence
     tap = model.tap([rule.layer, reference.scores])
 
     def samples(source: DataSource) -> Samples:
-        values = tap.run(model.shaped(source.load()))
+        values = tap.run(model.input.shaped(source.load()))
         points = {Space.INPUT: values[reference.input], Space.LAYER: values[rule.layer]}
         return Samples(points, values[reference.scores], rule.matches(values[rule.layer]))
 

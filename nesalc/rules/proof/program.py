@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from nesalc.ir.exact import Array
-from nesalc.ir.query import Query
+from nesalc.ir.query import Network, Query
 from nesalc.networks import load_network
 from nesalc.rules import nesal
 from nesalc.rules.proof.region import Cell, Space
@@ -48,22 +49,31 @@ class Program:
         constants, conditions = _membership(cell, variable, number)
         if cell.space is Space.LAYER:
             conditions.insert(0, "rule(a)")
-            calls, postcondition = [self._call("y", "tail(a)", self.model.scores)], conclusion
+            calls, postcondition = [self._call("y", "tail", self.model.scores, self.rule.layer)], conclusion
         else:
             on_input = self.rule.layer == self.model.input
-            calls = ["let a = x" if on_input else self._call("a", "head(x)", self.rule.layer)]
-            calls += [self._call("y", "model(x)", self.model.scores)] if conclusion else []
+            calls = ["let a = x" if on_input else self._call("a", "head", self.rule.layer)]
+            calls += [self._call("y", "model", self.model.scores)] if conclusion else []
             postcondition = f"rule(a) -> {conclusion}" if conclusion else "rule(a)"
         lines = [f"{{ {' and '.join(conditions) or 'true'} }}", *calls, f"{{ {postcondition} }}"]
         header = f"property region_{number}({variable}: real[{len(cell.lower)}]):"
         return "\n".join([*constants, "\n  ".join([header, *lines])])
 
-    def _call(self, name: str, call: str, end: str) -> str:
+    def _call(self, name: str, part: str, end: str, start: str | None = None) -> str:
         """A statement that binds the name to the result as a vector."""
-        [result] = load_network(self.model.path, end=end).outputs.values()
+        network = load_network(self.model.path, start, end)
+        call = f"{part}({'a' if start else self._arguments(network)})"
+        [result] = network.outputs.values()
         if len(result.shape) == 1:
             return f"{name} <- {call}"
         return f"{name}_tensor <- {call}\n  let {name} = reshape({name}_tensor, [{result.size}])"
+
+    def _arguments(self, network: Network) -> str:
+        """The parts of `x` that the network takes."""
+        sizes = self.model.input_sizes
+        ends = dict(zip(sizes, accumulate(sizes.values()), strict=True))
+        slices = (f"x[{ends[each.name] - each.size}:{ends[each.name]}]" for each in network.inputs)
+        return ", ".join(slices) if sizes else "x"
 
 
 def _membership(cell: Cell, variable: str, number: int) -> tuple[list[str], list[str]]:

@@ -29,6 +29,11 @@ class Cell:
     def box(space: Space, lower: Array, upper: Array) -> "Cell":
         return Cell(space, lower, upper, np.zeros((0, len(lower))), np.zeros(0))
 
+    @property
+    def has_room(self) -> bool:
+        """Whether the box is more than a point."""
+        return bool((self.lower < self.upper).any())
+
     def cut(self, normal: Array, offset: float) -> "Cell":
         normals, offsets = np.vstack([self.normals, normal]), np.append(self.offsets, offset)
         return Cell(self.space, self.lower, self.upper, normals, offsets)

@@ -8,6 +8,7 @@ import numpy as np
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget, Outcome, Verdict
 from nesalc.rules.proof.cutting import Cutter, Margins
+from nesalc.rules.proof.peeling import Peeler
 from nesalc.rules.proof.region import Cell, Space, rounded_outward
 from nesalc.rules.rule import Rule
 
@@ -56,17 +57,22 @@ class Search:
 
     def _prove_around(self, points: Array, reach: float, budget: Budget) -> Cell | None:
         cuttable = len(points) >= _LEAST_TO_CUT and points.shape[1] <= _WIDEST_TO_CUT and np.ptp(points, axis=0).any()
-        if self.tail_margins is None or not cuttable:
-            cell = self._box(points, np.ptp(points, axis=0) / len(points) / 2, reach)
-            has_room = (cell.lower < cell.upper).any()
-            return cell if has_room and self.solve(cell, budget).verdict is Verdict.HOLDS else None
-        box = self._box(points, points.std(axis=0) / 2, reach)  # Generous, since cuts take off what is too much.
-        cutter = Cutter(box, self.rule, points, self.tail_margins, self._slack)
-        while cutter.exclude_easy(budget):
-            outcome = self.solve(cutter.cell, budget)
+        if self.tail_margins is not None and cuttable:
+            box = self._box(points, points.std(axis=0) / 2, reach)  # Generous, since cuts take off what is too much.
+            return self._strengthen(Cutter(box, self.rule, points, self.tail_margins, self._slack), budget)
+        box = self._box(points, np.ptp(points, axis=0) / len(points) / 2, reach)
+        return self._strengthen(Peeler(box, points), budget)
+
+    def _strengthen(self, shrinker: Cutter | Peeler, budget: Budget) -> Cell | None:
+        """Exclude one counterexample after another, until there is none or too little of the cell is left."""
+        while shrinker.cell.has_room and shrinker.exclude_easy(budget):
+            outcome = self.solve(shrinker.cell, budget)
             if outcome.verdict is Verdict.HOLDS:
-                return cutter.cell
-            if outcome.witness is None or not cutter.exclude(outcome.witness["a"].floats):
+                return shrinker.cell
+            if outcome.witness is None:
+                break
+            [counterexample] = outcome.witness.values()
+            if not shrinker.exclude(counterexample.floats):
                 break
         return None
 
