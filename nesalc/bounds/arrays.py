@@ -89,7 +89,9 @@ class Arrays:
 def singles_below(values: Array) -> Array:
     """Rounded down to single precision."""
     singles = values.astype(np.float32)
-    return singles if values.dtype == np.float32 else np.where(singles > values, np.nextafter(singles, -np.inf), singles)
+    return (
+        singles if values.dtype == np.float32 else np.where(singles > values, np.nextafter(singles, -np.inf), singles)
+    )
 
 
 def check_device(name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nesalc.bounds.arrays import Arrays, Values
 from nesalc.bounds.operators import Convolution, Matrix, Operator
 from nesalc.bounds.twins import Difference
 from nesalc.ir import build, graph
+from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Function, Input, Node, Term
 
 # The time that a pass spends on one neuron besides its weights, in multiplications.
@@ -34,6 +36,11 @@ class Stage:
     function: Function | None = None
     twin: int | None = None  # The stage is then the difference to that one, as in `twins.Difference`.
     noise: Values = 0.0  # How far the true argument may lie from this sum, beyond the rounding of each weight.
+    kin: Array | None = None  # A number for each neuron, which it shares with its twins in other stages.
+
+    @property
+    def labels(self) -> Array:
+        return np.full(self.size, -1) if self.kin is None else self.kin
 
     @property
     def size(self) -> int:
@@ -90,7 +97,9 @@ class Circuit:
         return all(isinstance(link.operator, Matrix) for stage in self.stages for link in stage.links)
 
 
-def build_circuit(variables: Input, rows: Node) -> tuple[Circuit, dict[Term, int]]:
+def build_circuit(
+    variables: Input, rows: Node, kin: Mapping[Term, Array] | None = None
+) -> tuple[Circuit, dict[Term, int]]:
     """The circuit of a graph that `ir.expand` has rewritten, and the stage whose result is each node.
 
     Nothing is multiplied out, so each weight is the true one rounded once.
@@ -124,7 +133,9 @@ def build_circuit(variables: Input, rows: Node) -> tuple[Circuit, dict[Term, int
                     place(source)
         elif isinstance(term, Activation | Difference):
             twin = term.twin if isinstance(term, Difference) else term
-            stage = replace(linear_stage(term.operand), function=twin.function, twin=places.get(twin))
+            stage = replace(
+                linear_stage(term.operand), function=twin.function, twin=places.get(twin), kin=(kin or {}).get(term)
+            )
             places[term] = len(stages)
             stages.append(stage)
     last = linear_stage(rows)

@@ -42,7 +42,9 @@ def condense(sweep: Sweep, budget: Budget) -> tuple[Circuit, list[Bounds]] | Non
             if source in parts[0][0] and (weight := np.vstack([part[0][source] for part in parts])).any():
                 links.append(Link(place, operators.from_dense(weight)))
         bias, noise = (np.vstack([part[side] for part in parts]) for side in (1, 2))
-        return Stage(tuple(links), bias, circuit.stages[index].function, noise=noise)
+        return Stage(
+            tuple(links), bias, circuit.stages[index].function, noise=noise, kin=circuit.stages[index].labels[neurons]
+        )
 
     stages = [Stage((), np.zeros((sizes[0], 1))), *map(stage_for, list(kept)[1:])]
     bounds = [Bounds(*(get(side)[neurons] for side in sweep.bounds[index])) for index, neurons in kept.items()]

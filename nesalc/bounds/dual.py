@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nesalc.bounds.arrays import Values
+from nesalc.bounds.arrays import Arrays, Values
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.relaxations import Line, Relaxation, relax
 from nesalc.bounds.sweep import Bounds, pull_back
@@ -37,6 +37,20 @@ class Pace(NamedTuple):
     knobs: float = 0.3
     multipliers: float = 0.05
     decay: float = 0.92
+
+
+class _Directions:
+    """Each gradient divided by its running size. Momentum would only overshoot in so few steps."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._xp = arrays.xp
+        self._powers: dict[int, Values] = {}
+
+    def __call__(self, index: int, gradient: Values) -> Values:
+        square = gradient * gradient
+        power = self._powers.get(index, square)
+        self._powers[index] = power = power + 0.1 * (square - power)
+        return gradient / self._xp.sqrt(power + 1e-30)
 
 
 class Dual:
@@ -127,46 +141,48 @@ class Dual:
         return arguments
 
     def ascend(self, start: Setting, pace: Pace, enough: float = np.inf) -> tuple[Setting, Values]:
-        """The best setting that Adam finds for each column, and its value. It stops when all exceed `enough`."""
-        xp, put = self._circuit.arrays.xp, self._circuit.arrays.put
-        setting = Setting(*({index: put(values) * 1 for index, values in part.items()} for part in start))
-        best = Setting(*({index: values * 1 for index, values in part.items()} for part in setting))
-        moments: dict[tuple[bool, int], tuple[Values, Values]] = {}
-        best_value = self._circuit.arrays.zeros(self._batch) - np.inf
-
-        def direction(key: tuple[bool, int], gradient: Values) -> Values:
-            square = gradient * gradient
-            mean, power = moments.get(key, (gradient, square))
-            moments[key] = mean, power = mean + _M1 * (gradient - mean), power + _M2 * (square - power)
-            return mean / xp.sqrt(power + 1e-30)
-
+        """The best setting found for each column, and its value. It stops when all exceed `enough`."""
+        arrays = self._circuit.arrays
+        setting, best = _copy(start, arrays), _copy(start, arrays)
+        best_value, directions = arrays.zeros(self._batch) - np.inf, (_Directions(arrays), _Directions(arrays))
         for step in range(pace.steps + 1):
             trace = self.trace(setting)
-            better = put(trace.value > best_value)
-            best_value = xp.maximum(best_value, trace.value)
-            for kept, current in zip(best, setting, strict=True) if step else ():
-                for index in kept:
-                    kept[index] += better * (current[index] - kept[index])
+            if step:
+                _keep(best, setting, arrays.put(trace.value > best_value))
+            best_value = arrays.xp.maximum(best_value, trace.value)
             if step == pace.steps or (best_value > enough).all():
                 break
             arguments, scale = self.minimiser(trace), pace.decay**step
-            for index, line in trace.lines.items():
-                gradient = self.relaxations[index].leverage(trace.coefficients[index]) * (arguments[index] - line.pivot)
-                turned = setting.knobs[index] + pace.knobs * scale * direction((True, index), gradient)
-                setting.knobs[index] = turned.clip(0, 1)
-            for index, side in self._sides.items():
-                gradient = side * (arguments[index] - self._edges[index])
-                self._move_multipliers(setting, index, gradient, lambda g: direction((False, index), g), pace.multipliers * scale)
+            self._turn_knobs(setting.knobs, trace, arguments, directions[0], scale * pace.knobs)
+            self._move_multipliers(setting.multipliers, arguments, directions[1], scale * pace.multipliers)
         return best, best_value
 
-    def _move_multipliers(self, setting, index, gradient, direction, rate) -> None:
-        current = setting.multipliers[index]
-        if self._objective or index != self._top:
-            setting.multipliers[index] = (current + rate * direction(gradient)).clip(min=0)
-            return
-        # Without an objective the bound is homogeneous, so the rows' multipliers are held to a sum of 1.
-        gradient = abs(self._sides[index]) * (gradient - (current * gradient).sum(0))
-        moved = (current + rate * direction(gradient)).clip(min=0) + 1e-12 * current
-        setting.multipliers[index] = moved / moved.sum(0)
-import os
-_M1=float(os.environ.get("M1",0.3));_M2=float(os.environ.get("M2",0.1))
+    def _turn_knobs(
+        self, knobs: dict[int, Values], trace: Trace, arguments: list[Values], direction: _Directions, rate: float
+    ) -> None:
+        for index, line in trace.lines.items():
+            gradient = self.relaxations[index].leverage(trace.coefficients[index]) * (arguments[index] - line.pivot)
+            knobs[index] = (knobs[index] + rate * direction(index, gradient)).clip(0, 1)
+
+    def _move_multipliers(
+        self, multipliers: dict[int, Values], arguments: list[Values], direction: _Directions, rate: float
+    ) -> None:
+        for index, side in self._sides.items():
+            current, gradient = multipliers[index], side * (arguments[index] - self._edges[index])
+            if self._objective or index != self._top:
+                multipliers[index] = (current + rate * direction(index, gradient)).clip(min=0)
+                continue
+            # Without an objective the bound is homogeneous, so the rows' multipliers are held to a sum of 1.
+            gradient = abs(side) * (gradient - (current * gradient).sum(0))
+            moved = (current + rate * direction(index, gradient)).clip(min=0) + 1e-12 * current
+            multipliers[index] = moved / moved.sum(0)
+
+
+def _copy(setting: Setting, arrays: Arrays) -> Setting:
+    return Setting(*({index: arrays.put(values) * 1 for index, values in part.items()} for part in setting))
+
+
+def _keep(best: Setting, current: Setting, is_better: Values) -> None:
+    for kept, found in zip(best, current, strict=True):
+        for index in kept:
+            kept[index] += is_better * (found[index] - kept[index])

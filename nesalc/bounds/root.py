@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from nesalc.bounds.sweep import Bounds, Sweep
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
+
+# A condensed circuit has fewer arrays to keep for each branch, so it may cost a little more for a pass.
+_DEAREST_CONDENSED = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,11 @@ class Root:
 
     def condensed(self, budget: Budget) -> Root:
         smaller = condense(self.sweep, budget)
-        return self if smaller is None or smaller[0].cost > _CC * self.circuit.cost else self._with(*smaller, budget)
+        return (
+            self
+            if smaller is None or smaller[0].cost > _DEAREST_CONDENSED * self.circuit.cost
+            else self._with(*smaller, budget)
+        )
 
     def tightened(self, pace: Pace, budget: Budget) -> Root:
         """With each undecided neuron bounded again by slopes optimised for it alone."""
@@ -74,10 +81,10 @@ class Root:
         for index, neurons in list(self.undecided.items())[1:]:
             step = max(8, self.circuit.chunk // 4)
             chunks = [neurons[start : start + step] for start in range(0, len(neurons), step)]
-            parallel_map(lambda chunk, index=index: self._tighten(bounds, index, chunk, pace, budget), chunks, budget)  # type: ignore[misc]
+            parallel_map(partial(self._tighten, bounds, index, pace, budget), chunks, budget)
         return self._with(self.circuit, bounds, budget)
 
-    def _tighten(self, bounds: list[Bounds], index: int, neurons: Array, pace: Pace, budget: Budget) -> None:
+    def _tighten(self, bounds: list[Bounds], index: int, pace: Pace, budget: Budget, neurons: Array) -> None:
         budget.check()
         count = len(neurons)
         objective: dict[int, Values] = {index: np.zeros((self.circuit.stages[index].size, 2 * count))}
@@ -87,6 +94,7 @@ class Root:
         exact = self.sweep.circuit
         least = exact.arrays.get(Dual(exact, bounds, {}, objective).certify(setting, self.sweep.errors))[:, None]
         lower, upper = bounds[index]
-        lower[neurons], upper[neurons] = np.maximum(lower[neurons], least[:count]), np.minimum(upper[neurons], -least[count:])
-import os
-_CC=float(os.environ.get("CC",1.5))
+        lower[neurons], upper[neurons] = (
+            np.maximum(lower[neurons], least[:count]),
+            np.minimum(upper[neurons], -least[count:]),
+        )

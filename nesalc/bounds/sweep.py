@@ -62,7 +62,9 @@ def accumulate(pending: dict[int, Values], index: int, coefficients: Values) -> 
 class Sweep:
     """Bounds the argument of every stage, front to back. Arrays are [size, batch]."""
 
-    def __init__(self, circuit: Circuit, box: Bounds, budget: Budget, known: Sequence[Bounds] | None = None, tighten: bool = True) -> None:
+    def __init__(
+        self, circuit: Circuit, box: Bounds, budget: Budget, known: Sequence[Bounds] | None = None, tighten: bool = True
+    ) -> None:
         """`known` holds bounds that are already established. Without `tighten`, only intervals add to them."""
         self.circuit, self._budget, self._tightens = circuit, budget, tighten
         arrays = circuit.arrays

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from nesalc.ir import build, graph
-from nesalc.ir.exact import Exact
+from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Function, Input, Node, Term
 
 _PAIRED = (Function.RELU, Function.SIGMOID, Function.TANH)
@@ -38,6 +40,13 @@ def with_differences(node: Node) -> Node | None:
         rewritten.append((matrix, build.add(first, pairing.difference(first, source)) if paired else source))
     result = build.affine(rewritten, offset)
     return result if any(isinstance(term, Difference) for term in graph.walk([result])) else None
+
+
+def kin_of(node: Node) -> dict[Term, Array]:
+    """Numbers for the neurons of each activation. They are equal at the same place in like graphs."""
+    architecture = _Pairing([node]).architecture
+    layers = (term for term in architecture if isinstance(term, Activation))
+    return {layer: (architecture[layer] << 32) + np.arange(layer.size) for layer in layers}
 
 
 class _Pairing:

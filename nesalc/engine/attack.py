@@ -70,7 +70,9 @@ class Attack:
             self.descend(points[:, [column]], np.array([case]), own, _DEEPENING, 0.01)
         return margins
 
-    def descend(self, points: Array, cases: Array, box: Bounds, steps: int, first_step: Array | float, blur: Array | None = None) -> None:
+    def descend(
+        self, points: Array, cases: Array, box: Bounds, steps: int, first_step: Array | float, blur: Array | None = None
+    ) -> None:
         """Move each point towards its case, with steps that shrink from a share of the box's width.
 
         With `blur`, the first steps round off each ReLU's corner by that share of its layer's mean size,
@@ -94,7 +96,12 @@ class Attack:
             # The gradient of the squared excess over zero or, once there is none, over twice the margin.
             weights = np.nan_to_num((rows - np.minimum(2 * margins, 0) + 1e-20).clip(min=0), posinf=0)
             fade = 1 - 1.3 * step / steps
-            gradient = self._gradient(results, weights / (weights.sum(axis=0) + 1e-30), arguments, None if blur is None or fade <= 0 else blur * fade)
+            gradient = self._gradient(
+                results,
+                weights / (weights.sum(axis=0) + 1e-30),
+                arguments,
+                None if blur is None or fade <= 0 else blur * fade,
+            )
             momentum = 0.6 * momentum + gradient / (abs(gradient).sum(axis=0) + 1e-30)
             points = points - first_step * 0.01 ** (step / steps) * (box.upper - box.lower) * np.sign(momentum)
         if self.best is None or best[0] < self.best[0]:

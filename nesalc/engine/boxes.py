@@ -73,7 +73,9 @@ class BoxSearch(Search):
             "known_upper": -singles_below(-np.concatenate([arrays.get(bounds.upper) for bounds in sweep.bounds])),
             "open": still_open,
             "depth": branches["depth"] + 1,
-            "single": branches["single"] & (_rounding_cost(sweep, costs) < -_ROUNDING_SHARE * margin) & np.isfinite(margin),
+            "single": branches["single"]
+            & (_rounding_cost(sweep, costs) < -_ROUNDING_SHARE * margin)
+            & np.isfinite(margin),
             "share": branches["share"] * _volume_ratio(clipped, box),
             "bound": np.maximum(branches["bound"], margin),
         }
@@ -83,7 +85,10 @@ class BoxSearch(Search):
     def _clip(self, box: Bounds, wanted: Array, slopes: Array, offset: Array, is_open: Array) -> tuple[Bounds, Array]:
         """Shrink each box to where the linear bounds of some open case can all be at most zero."""
         cases = self._problem.cases
-        common, own = np.searchsorted(wanted, cases.common), np.searchsorted(wanted, cases.own).clip(max=len(wanted) - 1)
+        common, own = (
+            np.searchsorted(wanted, cases.common),
+            np.searchsorted(wanted, cases.own).clip(max=len(wanted) - 1),
+        )
         lower, upper = box
         for _ in range(2):
             low, high = _row_boxes(lower, upper, slopes, offset)

@@ -62,8 +62,7 @@ def chart_of(inputs: tuple[Input, ...], formula: Formula) -> Chart:
         chart = Chart(inputs[0], inputs[0], formula)
     else:
         owners = np.repeat(np.arange(len(inputs)), [each.size for each in inputs])
-        variables = _variables(len(owners))
-        parts = {each: build.gather(variables, np.flatnonzero(owners == i)) for i, each in enumerate(inputs)}
+        variables, parts = build.joined_input(inputs)
         chart = _couple(Chart(variables, variables, graph.substitute([formula], parts)[0]), owners)
     for _ in range(_MOST_ELIMINATIONS):
         simpler = None if chart.box.is_empty else _drop_fixed(chart) or _solve_equation(chart)

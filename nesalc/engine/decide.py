@@ -23,6 +23,7 @@ _NAME = "native"
 _REGIONS_AT_ONCE = 16
 _TINY_NEURONS = 16  # The referee is as quick as any search on so few.
 _FIRST_APPEAL = 0.05
+_SHORTEST_APPEAL = 2.0
 
 
 def decide(query: Query, budget: Budget, options: Options, referee: Backend | None = None) -> Outcome:
@@ -40,6 +41,12 @@ def _fitting_hint(query: Query, hints: tuple[Point, ...]) -> Point | None:
     likely = evaluate([query.violation], columns)[query.violation]
     points = ({each.name: fitting[index][each.name] for each in query.inputs} for index in np.flatnonzero(likely))
     return next((point for point in points if confirm(query, point)), None)
+
+
+class _Patience:
+    def __init__(self) -> None:
+        self.start = time.monotonic()
+        self.next_appeal = self.start + _FIRST_APPEAL
 
 
 class _Decision:
@@ -61,8 +68,10 @@ class _Decision:
         return Outcome(Verdict.UNKNOWN, _NAME, reason=reason, progress=self._overall_progress())
 
     def _settle(self) -> str | None:
+        violation = self._query.violation
+        neurons = sum(term.size for term in graph.walk([violation]) if isinstance(term, Activation | Max))
         active: deque[Iterator[None]] = deque()
-        waiting = regions_of(self._query.violation, self._query.inputs)
+        waiting, patience = regions_of(violation, self._query.inputs), _Patience()
         while True:
             if len(active) < _REGIONS_AT_ONCE and (region := next(waiting, None)) is not None:
                 active.appendleft(self._search(region))
@@ -71,6 +80,8 @@ class _Decision:
             self._budget.check()
             if next(turn := active.popleft(), StopIteration) is None:
                 active.append(turn)
+            if neurons <= _TINY_NEURONS and active and self._appeal_in_time(violation, patience):
+                return None
         for region, reason in self._left_open:
             if (failure := self._appeal(region, self._budget)) is not None:
                 return f"{reason}; {failure}" if failure else reason
@@ -78,27 +89,24 @@ class _Decision:
 
     def _search(self, region: Formula) -> Iterator[None]:
         self._progress[region] = Progress(None, 0.0)
-        reason = None
-        problem = self._problem(region)
-        if problem is not None:
-            steps, start, patience = Strategy(problem, self._options, self._budget).steps(), time.monotonic(), _FIRST_APPEAL
-            is_tiny = sum(term.size for term in graph.walk([region]) if isinstance(term, Activation | Max)) <= _TINY_NEURONS
-            while True:
-                try:
-                    status = next(steps)
-                except StopIteration as end:
-                    reason = end.value
-                    break
-                self._progress[region] = status.progress
-                if (status.is_close or is_tiny) and time.monotonic() - start > patience:
-                    if self._appeal(region, self._budget.capped(max(1.0, patience))) is None:
-                        break
-                    patience = 3 * (time.monotonic() - start)
-                yield
-        if reason is None:
-            self._progress[region] = Progress(0.0, 1.0)
-        else:
-            self._left_open.append((region, reason))
+        problem, patience = self._problem(region), _Patience()
+        for status in () if problem is None else Strategy(problem, self._options, self._budget).steps():
+            if status.failure is not None:
+                self._left_open.append((region, status.failure))
+                return
+            self._progress[region] = status.progress
+            if status.is_close and self._appeal_in_time(region, patience):
+                break
+            yield
+        self._progress[region] = Progress(0.0, 1.0)
+
+    def _appeal_in_time(self, region: Formula, patience: _Patience) -> bool:
+        """Whether the referee proves the region empty. It gets at most as much time as the search."""
+        if time.monotonic() < patience.next_appeal:
+            return False
+        failure = self._appeal(region, self._budget.capped(max(_SHORTEST_APPEAL, time.monotonic() - patience.start)))
+        patience.next_appeal = time.monotonic() + 2 * (time.monotonic() - patience.start)
+        return failure is None
 
     def _problem(self, region: Formula) -> Problem | None:
         """None if the region is plainly empty."""

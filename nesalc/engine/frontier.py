@@ -3,6 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Search(ABC):
             budget.check()
 
     def _work(self, spell: Budget, budget: Budget, threads: int) -> None:
-        alone = Budget(budget.deadline)
+        alone = replace(budget, cores=lambda: 1)
         while (branches := self._pop(spell)) is not None:
             children = branches  # If the step fails, they stay open.
             try:

@@ -5,7 +5,6 @@ import numpy as np
 from nesalc.bounds.sweep import Bounds
 from nesalc.engine.chart import Chart
 from nesalc.ir import build, logic
-
 from nesalc.ir.nodes import Atom, Formula, Max, Node
 
 _ROUNDS = 4

@@ -13,13 +13,12 @@ from nesalc.ir.evaluate import FUNCTIONS
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Function
 from nesalc.outcome import Budget
-import os
-E_=lambda k,d: float(os.environ.get(k,d))
 
-_BATCH_NEURONS = int(E_("BN",2**16))
+_BATCH_NEURONS = 2**16
 _FIRST_PACE = Pace(steps=40, decay=0.95)
-_PACE = Pace(steps=int(E_("ST",10)), knobs=E_("LA",0.1), multipliers=E_("LB",0.05), decay=E_("DE",0.92))
-_CANDIDATES = int(E_("CA",3))  # From each of two cheap scores, tried for one pass each before a split is chosen.
+_PACE = Pace(steps=10, knobs=0.3, multipliers=0.15)
+_CANDIDATES = 1  # From each of two cheap scores, tried for one pass each before a split is chosen.
+_BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
 
 
 class NeuronSearch(Search):
@@ -63,7 +62,9 @@ class NeuronSearch(Search):
         bounds = list(self._root.bounds)
         for index, part in self._slices.items():
             bounds[index] = Bounds(branches["lower"][part], branches["upper"][part])
-        sides = {index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()}
+        sides = {
+            index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()
+        }
         return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, {})
 
     def _setting(self, branches: Branches) -> Setting:
@@ -82,7 +83,9 @@ class NeuronSearch(Search):
         bound = get(values).astype(np.float64)
         if (hopeful := np.flatnonzero(bound > 0)).size:
             closing = take(branches, hopeful)
-            bound[hopeful] = get(self._dual(closing, exact=True).certify(self._setting(closing), self._root.sweep.errors))
+            bound[hopeful] = get(
+                self._dual(closing, exact=True).certify(self._setting(closing), self._root.sweep.errors)
+            )
         still_open = np.flatnonzero(bound <= 0)
         branches = take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
         return self._split(branches) if count(branches) else branches
@@ -98,7 +101,9 @@ class NeuronSearch(Search):
         if not (has_split := splittable.any(axis=0)).all():
             self.stuck += branches["share"][~has_split].tolist()
             return self._split(take(branches, has_split)) if has_split.any() else take(branches, has_split)
-        scores = [np.where(splittable, np.nan_to_num(score), -np.inf) for score in self._scores(branches, trace, arguments)]
+        scores = [
+            np.where(splittable, np.nan_to_num(score), -np.inf) for score in self._scores(branches, trace, arguments)
+        ]
         candidates = []
         for turn in range(2 * _CANDIDATES):
             score = scores[turn % 2]
@@ -111,27 +116,27 @@ class NeuronSearch(Search):
         return self._children(branches, np.choose(np.argmax(gains, axis=0), candidates))
 
     def _scores(self, branches: Branches, trace: Trace, arguments: list[Array]) -> tuple[Array, Array]:
-        """What each neuron's relaxation costs at worst, and what it costs at the bound's minimiser."""
+        """Two estimates of what each neuron's relaxation costs the bound."""
         get = self._root.fast.arrays.get
-        worst, actual = np.zeros((2, *branches["lower"].shape), np.float32)
+        first, second = np.zeros((2, *branches["lower"].shape), np.float32)
         for index, line in trace.lines.items():
             part, weights = self._slices[index], get(trace.coefficients[index])
-            function = FUNCTIONS[self._root.circuit.stages[index].function]
-            lower, upper, slope, offset = branches["lower"][part], branches["upper"][part], get(line.slope), get(line.offset)
-            gap = lambda z: weights * (function(z) - slope * z - offset)
+            lower, upper, offset = branches["lower"][part], branches["upper"][part], get(line.offset)
             if self._is_relu[part.start]:
-                worst[part] = -weights * offset
-                actual[part] = abs(weights) * (-lower * upper) / (upper - lower + 1e-30) if E_("S2",0) else gap(np.clip(arguments[index], lower, upper))
-            else:
-                worst[part] = np.maximum(np.maximum(gap(lower), gap(upper)), gap((lower + upper) / 2))
-                actual[part] = gap(np.clip(arguments[index], lower, upper))
-        return worst, actual
+                first[part] = -weights * offset
+                second[part] = abs(weights) * (-lower * upper) / (upper - lower + 1e-30)
+                continue
+            function = self._root.circuit.stages[index].function
+            assert function is not None
+            points = np.stack([lower, upper, (lower + upper) / 2, np.clip(arguments[index], lower, upper)])
+            gaps = weights * (FUNCTIONS[function](points) - get(line.slope) * points - offset)
+            first[part], second[part] = gaps[:-1].max(axis=0), gaps[-1]
+        return first, second
 
     def _gain(self, branches: Branches, neurons: Array) -> Array:
         children = self._children(branches, neurons)
         values = self._root.fast.arrays.get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
-        m=E_("GM",0)
-        return values.max(axis=1)*m+(1-m)*values.min(axis=1)
+        return np.asarray(_BETTER_HALF * values.max(axis=1) + (1 - _BETTER_HALF) * values.min(axis=1))
 
     def _children(self, branches: Branches, neurons: Array) -> Branches:
         parents = np.arange(len(neurons))

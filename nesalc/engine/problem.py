@@ -10,7 +10,7 @@ import numpy as np
 
 from nesalc.bounds.circuit import Circuit, build_circuit
 from nesalc.bounds.sweep import Bounds
-from nesalc.bounds.twins import with_differences
+from nesalc.bounds.twins import kin_of, with_differences
 from nesalc.engine.cases import Cases, cases_of
 from nesalc.engine.chart import Chart
 from nesalc.engine.implied import implied_box
@@ -74,7 +74,7 @@ class Problem:
 
     @cached_property
     def circuit(self) -> Circuit:
-        return build_circuit(self.chart.variables, self.rows)[0]
+        return build_circuit(self.chart.variables, self.rows, kin_of(self.rows))[0]
 
     @cached_property
     def differential(self) -> Circuit | None:

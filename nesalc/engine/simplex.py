@@ -1,96 +1,117 @@
 """Branch and bound on neurons with a linear program at each branch, for few neurons under many constraints."""
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
 from nesalc.bounds.root import Root
+from nesalc.bounds.sweep import Bounds
 from nesalc.engine.attack import Attack
 from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.problem import Problem
 from nesalc.ir.exact import Array
 from nesalc.lp.relaxation import Relaxation, Solution
 from nesalc.outcome import Budget
-import os
-E_=lambda k,d: float(os.environ.get(k,d))
 
-_DIVE = 64  # Branches that one thread takes in a row, so that each program starts from a near basis.
+_DIVE = 32  # Branches that one thread takes in a row, so that each program starts from a near basis.
 _TOLERANCE = 1e-9
+
+
+class _Split(NamedTuple):
+    neuron: int
+    side: int  # 0 for off, 1 for on.
+    loss: float  # What the neuron's relaxation was priced at.
+
+
+class _Node(NamedTuple):
+    case: int
+    share: float
+    margin: float = -np.inf  # The parent's.
+    bounds: Bounds | None = None  # None at a root.
+    split: _Split | None = None
+
+
+def _pack(nodes: list[_Node]) -> Branches:
+    return {
+        "node": np.fromiter(nodes, object, len(nodes)),
+        "share": np.array([node.share for node in nodes]),
+        "bound": np.array([node.margin for node in nodes]),
+    }
 
 
 class SimplexSearch(Search):
     def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
         self._problem, self._root, self._attack = problem, root, attack
         self._own = threading.local()
-        lower, upper = (np.vstack([np.zeros((0, 1)), *(root.bounds[i][side] for i in root.undecided)]) for side in (0, 1))
-        roots = {
-            "lower": lower.repeat(len(cases), axis=1),
-            "upper": upper.repeat(len(cases), axis=1),
-            "case": cases,
-            "depth": np.zeros(len(cases), int),
-            "share": np.full(len(cases), 1 / len(problem.cases)),
-            "bound": np.full(len(cases), -np.inf),
-        }
-        super().__init__(roots, batch=1)
+        # What splits of each neuron have gained for each unit of loss, by side.
+        neurons = sum(root.circuit.stages[index].size for index in root.undecided)
+        self._gains, self._splits = np.zeros((2, neurons, 2))
+        super().__init__(_pack([_Node(int(case), 1 / len(problem.cases)) for case in cases]), batch=1)
 
     def _program(self, case: int) -> Relaxation:
         if getattr(self._own, "case", None) != case:
             root, get = self._root, self._root.sweep.circuit.arrays.get
-            errors = [None if error is None else get(error) for error in root.sweep.errors]
+            errors = [np.zeros(0), *map(get, root.sweep.errors[1:])]
             self._own.program = Relaxation(root.circuit, root.bounds, errors, self._problem.cases.rows_of(case))
             self._own.case = case
         program: Relaxation = self._own.program
         return program
 
     def expand(self, branches: Branches, budget: Budget) -> Branches:
-        stack = [{name: values[..., 0] for name, values in branches.items()}]
-        program = self._program(int(branches["case"][0]))
+        stack: list[_Node] = list(branches["node"])
         for _ in range(_DIVE):
             if stack:
-                self.visited += 1
-                stack += self._children(program, stack.pop(), budget)
-        if not stack:
-            return {name: values[..., :0] for name, values in branches.items()}
-        return {name: np.stack([branch[name] for branch in stack], axis=-1) for name in branches}
+                stack += self._children(stack.pop(), budget)
+        return _pack(stack)
 
-    def _children(self, program: Relaxation, branch: Branches, budget: Budget) -> list[Branches]:
-        program.restrict(branch["lower"], branch["upper"])
-        closed, solution = program.solve(budget)
-        if closed:
-            return []
+    def _children(self, node: _Node, budget: Budget) -> list[_Node]:
+        program = self._program(node.case)
+        program.restrict(node.bounds or program.first_bounds)
+        is_closed, solution = self._solve(program, budget)
+        if node.split is not None and (is_closed or solution is not None) and np.isfinite(node.margin):
+            self._learn(node.split, (0 if solution is None else min(solution.margin, 0)) - node.margin)
+        if not is_closed and node.bounds is None:
+            is_closed, solution = self._solve(program, budget) if program.tighten(budget) else (True, None)
+        return [] if is_closed else self._split(node, program.bounds, solution)
+
+    def _solve(self, program: Relaxation, budget: Budget) -> tuple[bool, Solution | None]:
+        is_closed, solution = program.solve(budget)
         if solution is not None:
             self._attack.try_points(solution.variables[:, None], self._problem.box)
-        d=int(branch["depth"])
-        if d % int(E_("TE",1)) == 0 and d < E_("TD",1):
-            for _ in range(int(E_("TR",1))):
-                if not program.tighten(budget):
-                    return []
-            closed, solution = program.solve(budget)
-            if closed:
-                return []
-        lower, upper = program.bounds
-        neuron = self._choose(lower, upper, solution)
-        if neuron is None:
+        return is_closed, solution
+
+    def _learn(self, split: _Split, gain: float) -> None:
+        self._gains[split.neuron, split.side] += max(gain, 0) / split.loss
+        self._splits[split.neuron, split.side] += 1
+
+    def _split(self, node: _Node, bounds: Bounds, solution: Solution | None) -> list[_Node]:
+        losses = self._losses(bounds, solution)
+        if not losses.any():
             if solution is not None:
                 self._problem.offer(solution.variables)
-            self.stuck.append(float(branch["share"]))
+            self.stuck.append(node.share)
             return []
-        child = {**branch, "depth": branch["depth"] + 1, "share": branch["share"] / 2}
-        if solution is not None:
-            child["bound"] = np.asarray(solution.margin)
-        is_chosen = np.arange(len(lower)) == neuron
-        off = {**child, "lower": lower, "upper": np.where(is_chosen, 0, upper)}
-        on = {**child, "lower": np.where(is_chosen, 0, lower), "upper": upper}
-        return [off, on] if solution is not None and solution.arguments[neuron] > 0 else [on, off]
+        rates = np.where(self._splits > 0, self._gains / self._splits.clip(min=1), 1) + 1e-6
+        neuron = int((losses * np.sqrt(rates.prod(axis=1))).argmax())
+        is_chosen = np.arange(len(bounds.lower)) == neuron
+        halves = (
+            bounds._replace(upper=np.where(is_chosen, 0, bounds.upper)),
+            bounds._replace(lower=np.where(is_chosen, 0, bounds.lower)),
+        )
+        margin = node.margin if solution is None else solution.margin
+        children = [
+            _Node(node.case, node.share / 2, margin, half, _Split(neuron, side, losses[neuron]))
+            for side, half in enumerate(halves)
+        ]
+        # The side that holds the worst point goes last, to be taken first.
+        return children if solution is not None and solution.arguments[neuron] > 0 else children[::-1]
 
-    def _choose(self, lower: Array, upper: Array, solution: Solution | None) -> int | None:
-        undecided = (lower < 0) & (upper > 0)
-        height = np.where(undecided, -lower * upper / (upper - lower), 0)
+    def _losses(self, bounds: Bounds, solution: Solution | None) -> Array:
+        """Positive for each neuron that is worth a split."""
+        lower, upper = (side[: len(self._gains)] for side in bounds)
+        heights = np.where((lower < 0) & (upper > 0), -lower * upper / (upper - lower), 0)
         if solution is None:
-            return int(height.argmax()) if undecided.any() else None
-        excess = (solution.results - solution.arguments.clip(min=0)) * undecided
-        if not (excess > _TOLERANCE * height).any():
-            return None
-        m=E_("BR",0)
-        p=solution.chord_prices+1e-6
-        return int([excess*p, (excess>_TOLERANCE*height)*height*p, excess,excess*p*height][int(m)].argmax())
+            return heights
+        excess = solution.results - solution.arguments.clip(min=0)
+        return np.where((heights > 0) & (excess > _TOLERANCE * heights), solution.losses, 0)

@@ -1,19 +1,21 @@
 """What to try on one region, and for how long: the cheapest step first, then the searches in turn."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.dual import Pace
 from nesalc.bounds.root import Root
 from nesalc.bounds.sweep import Bounds
 from nesalc.engine.attack import Attack
 from nesalc.engine.boxes import BoxSearch
-from nesalc.engine.frontier import Search
 from nesalc.engine.neurons import NeuronSearch
 from nesalc.engine.problem import Problem
+from nesalc.engine.turns import Turns
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Function
 from nesalc.outcome import Budget, Progress
@@ -24,8 +26,8 @@ UNBOUNDED = "an input is unbounded"
 _FEW_VARIABLES = 8  # Up to here, splitting the box is the best search.
 _SOME_VARIABLES = 24  # Up to here, it is worth a try.
 _FEW_NEURONS = 120  # Up to here, a linear program for each branch pays.
-_FIRST_TURN = 0.02
-_LONGEST_TURN = 2.0
+_MANY_ROWS = 16
+_HEAD_START = 0.3  # Seconds in which a search of few variables has no rival.
 _ATTACK_SHARE = 0.1
 
 
@@ -39,10 +41,8 @@ class Options:
 class Status:
     progress: Progress
     is_close: bool  # Points have been seen whose margin floating point cannot tell from zero.
+    failure: str | None = None  # Why the strategy gives up.
 
-
-# Yields now and then. Returns None for a proof, or else why there is none. Raises `Found` for a counterexample.
-Steps = Generator[Status, None, str | None]
 
 _NO_PROGRESS = Progress(None, 0.0)
 
@@ -51,20 +51,34 @@ class Strategy:
     def __init__(self, problem: Problem, options: Options, budget: Budget) -> None:
         self._problem, self._options, self._budget = problem, options, budget
         self._attack = Attack(problem)
+        self._turns = Turns()
         self._attacks = 0
         self._attack_seconds = 0.0
         self._started = time.monotonic()
 
-    def steps(self) -> Steps:
+    def steps(self) -> Iterator[Status]:
+        """Reports now and then. An end without a failure is a proof, and a counterexample raises `Found`."""
         if not self._problem.is_bounded:
-            return (yield from self._attack_growing_boxes())
+            yield from self._attack_growing_boxes()
+            return
         self._strike(self._problem.box)
         yield self._status(_NO_PROGRESS)
-        searches = yield from self._searches()
-        return (yield from self._take_turns(searches)) if searches else None
+        for step in (self._split_boxes(), self._bound_whole_box(), self._take_turns()):
+            if (yield from step):
+                return
+        yield Status(_NO_PROGRESS, is_close=True, failure=TOO_CLOSE)
+
+    @cached_property
+    def _circuits(self) -> list[Circuit]:
+        differential = self._problem.differential if self._options.differential else None
+        return [circuit for circuit in (differential, self._problem.circuit) if circuit is not None]
+
+    @property
+    def _has_few_variables(self) -> bool:
+        return len(self._problem.box.lower) <= _FEW_VARIABLES and len(self._problem.cases.common) <= _MANY_ROWS
 
     def _status(self, progress: Progress) -> Status:
-        return Status(progress, self._attack.is_close)
+        return Status(progress, self._attack.is_close or self._turns.is_stuck)
 
     def _strike(self, box: Bounds) -> None:
         """One more attack, up to eight times as long as the first."""
@@ -78,13 +92,13 @@ class Strategy:
         while self._attack_seconds < _ATTACK_SHARE * (time.monotonic() - self._started):
             self._strike(self._problem.box)
 
-    def _attack_growing_boxes(self) -> Steps:
+    def _attack_growing_boxes(self) -> Iterator[Status]:
         lower, upper = self._problem.box
         anchor = np.clip(0, lower, upper)
         for radius in (1.0, 4.0, 16.0, 256.0, 1e4, 1e6, 1e9):
             self._strike(Bounds(np.fmax(lower, anchor - radius), np.fmin(upper, anchor + radius)))
             yield self._status(_NO_PROGRESS)
-        return UNBOUNDED
+        yield Status(_NO_PROGRESS, is_close=False, failure=UNBOUNDED)
 
     def _open_cases(self, root: Root, earlier: Array) -> tuple[Array, Status]:
         margins = self._problem.cases.margins(root.row_bounds(self._budget))[earlier, 0]
@@ -92,52 +106,52 @@ class Strategy:
         bound = -float(margins.min())
         return cases, self._status(Progress(bound if np.isfinite(bound) else None, 0.0))
 
-    def _searches(self) -> Generator[Status, None, list[Search]]:
-        """The searches that suit the problem, or none if the bounds on the whole box already prove it."""
-        problem, budget, device = self._problem, self._budget, self._options.device
-        variables, searches = len(problem.box.lower), list[Search]()
-        differential = problem.differential if self._options.differential else None
+    def _take_turns(self, seconds: float = np.inf) -> Generator[Status, None, bool]:
+        """Whether the searches finish a proof before they have had this much time."""
+        while self._turns and self._turns.spent < seconds:
+            if self._turns.take_one(self._budget):
+                return True
+            yield self._status(self._turns.progress)
+            self._keep_attacking()
+        return False
+
+    def _split_boxes(self) -> Generator[Status, None, bool]:
+        variables = len(self._problem.box.lower)
         if variables <= _SOME_VARIABLES:
-            circuits = [circuit for circuit in (differential, problem.circuit) if circuit is not None]
-            searches += [BoxSearch(problem, circuit, self._attack, device) for circuit in circuits]
-            if variables <= _FEW_VARIABLES and len(problem.cases.common) <= 2 * _FEW_VARIABLES:
-                return searches
+            for circuit in self._circuits:
+                # The difference to a twin is nearly always the better form.
+                is_favourite = len(self._circuits) > 1 and circuit is self._circuits[0] and self._has_few_variables
+                self._turns.add(BoxSearch(self._problem, circuit, self._attack, self._options.device), is_favourite)
+        return (yield from self._take_turns(_HEAD_START if self._has_few_variables else 0))
+
+    def _bound_whole_box(self) -> Generator[Status, None, bool]:
+        """Whether ever dearer bounds on the whole box prove it. If not, the searches on neurons join in."""
+        problem, budget = self._problem, self._budget
         cases = np.arange(len(problem.cases))
-        for circuit in (differential, problem.circuit):
-            if circuit is not None:
-                root = Root.of(circuit, problem.box, device, budget)
-                cases, status = self._open_cases(root, cases)
-                if not len(cases):
-                    return []
-                yield status
+        for circuit in self._circuits:
+            root = Root.of(circuit, problem.box, self._options.device, budget)
+            cases, status = self._open_cases(root, cases)
+            if not len(cases):
+                return True
+            yield status
+        if self._has_few_variables and root.undecided_count > _FEW_NEURONS:
+            return False
         self._keep_attacking()
         root = root.condensed(budget).tightened(Pace(10), budget).condensed(budget)
         cases, status = self._open_cases(root, cases)
         if not len(cases):
-            return []
+            return True
         yield status
+        self._add_neuron_searches(root, cases)
+        return False
+
+    def _add_neuron_searches(self, root: Root, cases: Array) -> None:
         only_relus = all(stage.function in (None, Function.RELU) for stage in root.circuit.stages)
         if only_relus and root.undecided_count <= _FEW_NEURONS:
             from nesalc.engine.simplex import SimplexSearch
 
-            searches.append(SimplexSearch(problem, root, cases, self._attack))
-        return [*searches, NeuronSearch(problem, root, cases, self._attack)]
-
-    def _take_turns(self, searches: list[Search]) -> Steps:
-        """The search that has proved most for its time gets most of the time."""
-        spent = dict.fromkeys(searches, 0.0)
-        while spent:
-            total = sum(spent.values())
-            leader = max(spent, key=lambda search: search.progress.proved / (spent[search] + _FIRST_TURN))
-            search = min(spent, key=lambda search: spent[search] / (8 if search is leader else 1))
-            start = time.monotonic()
-            search.run(self._budget, float(np.clip(total / 4, _FIRST_TURN, _LONGEST_TURN)))
-            spent[search] += time.monotonic() - start
-            if search.is_exhausted:
-                if not search.stuck:
-                    return None
-                del spent[search]
-            status = self._status(max((each.progress for each in searches), key=lambda progress: progress.proved))
-            yield Status(status.progress, status.is_close or any(each.stuck for each in searches))
-            self._keep_attacking()
-        return TOO_CLOSE
+            # Only a linear program makes full use of twins and of many constraints.
+            is_coupled = len(self._circuits) > 1 or len(self._problem.cases.common) > _MANY_ROWS
+            self._turns.add(SimplexSearch(self._problem, root, cases, self._attack), is_coupled)
+        if not self._has_few_variables:
+            self._turns.add(NeuronSearch(self._problem, root, cases, self._attack))

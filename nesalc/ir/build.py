@@ -6,7 +6,7 @@ import numpy as np
 
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Activation, Affine, Conv, Dense, Formula, Function, Max, Node, Select
+from nesalc.ir.nodes import FALSE, TRUE, Activation, Affine, Conv, Dense, Formula, Function, Input, Max, Node, Select
 from nesalc.ir.sparse import Sparse
 
 Terms = tuple[tuple[Sparse, Node], ...]
@@ -135,3 +135,10 @@ def select(condition: Formula, then: Node, otherwise: Node) -> Node:
     if condition == TRUE or then == otherwise:
         return then
     return otherwise if condition == FALSE else Select(condition, then, otherwise)
+
+
+def joined_input(inputs: Sequence[Input]) -> tuple[Input, dict[Input, Node]]:
+    """One nameless input that holds these in order, and each of them as a part of it."""
+    owners = np.repeat(np.arange(len(inputs)), [each.size for each in inputs])
+    joined = Input("", (max(len(owners), 1),))
+    return joined, {each: gather(joined, np.flatnonzero(owners == place)) for place, each in enumerate(inputs)}

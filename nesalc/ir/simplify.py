@@ -1,5 +1,7 @@
 """Exact rewrites that take the sugar out of a formula, so that `norm_inf(x - c) <= r` reads as a box."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nesalc.ir import build, logic
@@ -26,7 +28,7 @@ def simplify(formula: Formula) -> Formula:
     def visit(part: Formula) -> Formula:
         if part not in done:
             if isinstance(part, Atom):
-                rewritten = _unfold_max(part) or _compare_logits(part) or _decide_by_sign(part)
+                rewritten = _unfold_max(part) or _compare_logits(part) or _decide_by_range(part)
                 done[part] = part if rewritten is None else visit(rewritten)
             else:
                 done[part] = (logic.conjoin if isinstance(part, And) else logic.disjoin)(map(visit, part.parts))
@@ -113,22 +115,45 @@ def _compare_logits(atom: Atom) -> Formula | None:
     return None
 
 
-def _is_non_negative(node: Node) -> bool:
+class _Range(NamedTuple):
+    least: float
+    greatest: float
+    is_open: bool  # The ends are never reached.
+
+
+_RANGES = {
+    Function.RELU: _Range(0, np.inf, False),
+    Function.SIGMOID: _Range(0, 1, True),
+    Function.TANH: _Range(-1, 1, True),
+}
+_ANYTHING = _Range(-np.inf, np.inf, False)
+
+
+def _range_of(node: Node) -> _Range:
     if isinstance(node, Softmax):
-        return not node.log
-    return isinstance(node, Activation) and node.function in (Function.RELU, Function.SIGMOID)
+        return _Range(*((-np.inf, 0) if node.log else (0, 1)), node.width > 1)
+    return _RANGES.get(node.function, _ANYTHING) if isinstance(node, Activation) else _ANYTHING
 
 
-def _decide_by_sign(atom: Atom) -> Formula | None:
-    """`relu(t) >= 0` is true with no margin, which rounded bounds could never show."""
-    if not all(map(_is_non_negative, _ends_in(atom.node))):
-        return None
-    terms, offset = _through_outputs(atom.node)
-    # A strict row is false if it cannot be negative; a non-strict one is true if it cannot be positive.
-    spoiling = -1 if atom.strict else 1
-    decided = offset.signs() != spoiling
+def _never_negative(terms: build.Terms, offset: Exact, nor_zero: bool) -> Array:
+    """The rows of this sum that no values within the nodes' ranges make negative."""
+    least, is_bounded, is_open = offset, np.ones(offset.size, dtype=bool), np.zeros(offset.size, dtype=bool)
     for matrix, node in terms:
-        decided[matrix.rows[(matrix.values.signs() == spoiling) | (not _is_non_negative(node))]] = False
-    if not decided.any():
+        limits = _range_of(node)
+        ends = np.where(matrix.values.signs() > 0, limits.least, limits.greatest).astype(float)
+        is_bounded[matrix.rows[np.isinf(ends)]] = False
+        is_open[matrix.rows] |= limits.is_open
+        least = least + (matrix.values * Exact(np.where(np.isinf(ends), 0, ends))).sum_into(matrix.rows, matrix.height)
+    return np.asarray(is_bounded & ((least.signs() > 0) | ((least.signs() == 0) & (is_open | (not nor_zero)))))
+
+
+def _decide_by_range(atom: Atom) -> Formula | None:
+    """`relu(t) >= 0` and `softmax(t) <= 1` are true with no margin, which rounded bounds could never show."""
+    if any(_range_of(node) is _ANYTHING for node in _ends_in(atom.node)):
         return None
-    return _with_other_rows(atom, decided, FALSE if atom.strict else TRUE)
+    false_rows = _never_negative(*_through_outputs(atom.node), nor_zero=not atom.strict)
+    true_rows = _never_negative(*_through_outputs(build.negate(atom.node)), nor_zero=atom.strict)
+    for rows, truth in ((false_rows, FALSE), (true_rows, TRUE)):
+        if rows.any():
+            return _with_other_rows(atom, rows, truth)
+    return None
