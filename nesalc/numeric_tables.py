@@ -14,7 +14,9 @@ from nesalc.tables import Row, read_table
 
 _NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 # These make a row data, so that it is refused and not skipped as a title.
-_DAMAGED_NUMBER = re.compile(r"[-+−]?(nan|inf|infinity)|#N/A|[-+−(]?[$€£]?[0-9][-+0-9e.,'’\s]*[%$€£)]?", re.IGNORECASE)
+_DAMAGED_NUMBER = re.compile(
+    r"[-+−]?(nan|inf|infinity)|#?n/a|#[a-z/0]+[!?]|[-+−(]?[$€£]?\d[-+\de.．,'’\s]*[%$€£)]?", re.IGNORECASE
+)
 _THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
@@ -32,7 +34,7 @@ def read_numeric_table(path: Path) -> NumericTable:
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._separator, rows = read_table(path)
+        self._separator, rows, self._width = read_table(path)
         first = next((i for i, row in enumerate(rows) if _holds_number(row)), None)
         if first is None:
             raise InputError.at(Span(str(path)), "the table holds no numbers")
@@ -51,7 +53,7 @@ class _Reader:
         if not cell:
             raise self._bad_cell(cell, "is empty", "fill it in, or remove the row")
         if not _NUMBER.fullmatch(cell):
-            spaced = all(map(_NUMBER.fullmatch, cell.split()))
+            spaced = all(map(_NUMBER.fullmatch, re.split("[ \t]+", cell)))
             hint = "separate the columns by commas, semicolons or tabs" if spaced else "write it like 1234.5"
             raise self._bad_cell(cell, f"holds `{cell[:40]}`, which is not a number", hint)
         try:
@@ -61,6 +63,8 @@ class _Reader:
 
     def _check_widths(self) -> None:
         width = max(len(row.cells) for row in self._rows)
+        if len(self._header) <= self._width:  # The rows have a cell for each name, even if it is empty in all of them.
+            width = max(width, len(self._header))
         for row in self._rows:
             if len(row.cells) < width:
                 hint = f"another row has {width} cells; fill this one in, or remove it"

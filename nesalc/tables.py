@@ -18,6 +18,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     separator: str
     rows: list[Row]
+    width: int  # Of the last row, with its empty cells.
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -29,7 +30,7 @@ def read_table(path: Path) -> Table:
     text = read_text(path)
     separator = _separator(text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
+    rows, line, width = [], 1, 0
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
@@ -37,10 +38,11 @@ def read_table(path: Path) -> Table:
                 cells.pop()
             if cells and cells != ["sep="]:  # Excel's way to name the separator.
                 rows.append(Row(line, cells))
+                width = len(raw)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError.at(Span(str(path), line, 1), f"cannot read this row: {error}", "check its quotes") from None
-    return Table(separator, rows)
+    return Table(separator, rows, width)
 
 
 def _separator(text: str) -> str:

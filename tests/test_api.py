@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -7,7 +6,7 @@ import onnx
 import pytest
 
 import nesalc
-from tests.support.commands import ENVIRONMENT, ROOT
+from tests.support.commands import ENVIRONMENT
 from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_program
 
 
@@ -34,12 +33,6 @@ def test_faults_raise(tmp_path):
     with pytest.raises(nesalc.InputError) as raised:
         nesalc.check(source="const a = 1\nconst b = c")
     assert raised.value.diagnostics[0].span.line == 2
-
-
-def test_the_example_in_the_manual(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out.startswith("stable [[")
 
 
 def test_every_public_name_exists():

@@ -48,6 +48,18 @@ def test_everyday_tables_read_as_the_clean_one(tmp_path, text):
     assert load_numeric(path).tolist() == [[0.1, 2], [-3.5, 400]]
 
 
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("a,b\n1,\n2,\n", "row 2, column 2"),
+        *((f"a\n{cell}\n2\n", "row 2, column 1") for cell in ("n/a", "#DIV/0!", "１")),
+    ],
+)
+def test_damage_at_an_edge_is_not_skipped(tmp_path, text, place):
+    with pytest.raises(InputError, match=place):
+        load_array(saved(tmp_path, "t.csv", text))
+
+
 def test_rows_keep_their_line_numbers(tmp_path):
     assert read_rows(saved(tmp_path, "t.csv", '\n"a\nb";c\n\nd;"e,f"\n')) == [(2, ["a\nb", "c"]), (5, ["d", "e,f"])]
 

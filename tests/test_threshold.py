@@ -11,7 +11,7 @@ def threshold(program, name, low, high, *flags):
 
 def test_the_least_limit(tmp_path):
     program = write_program(tmp_path)
-    status, (found,) = threshold(program, "limit", 0, 3.1, "--tolerance", "1/100")
+    status, (found,) = threshold(program, "limit", "-1/2", 3.1, "--tolerance", "1/100")
     assert (status, found["monotone"], found["vacuous"], found["notes"]) == (0, True, False, [])
     assert found["violated_at"] < 1 <= found["holds_at"] <= found["violated_at"] + 0.01
     assert found["counterexample"]["outputs"]["y"][0] > found["violated_at"]

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
 from nesalc.driver.blas import use_one_thread
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> int:
     try:
-        args = _parser(arguments).parse_args(arguments)
+        args = _parse(arguments)
         status: int = args.run_command(args)
         sys.stdout.flush()
     except InputError as error:
@@ -88,6 +89,17 @@ def _abandon_output() -> None:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    """Files may also follow flags, which argparse alone does not allow in a subcommand."""
+    parser = _parser(arguments)
+    args, rest = parser.parse_known_args(arguments)
+    if rest and (not hasattr(args, "files") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.files += map(Path, rest)
+    return args
 
 
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:

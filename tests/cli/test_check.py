@@ -103,7 +103,7 @@ def test_queries_and_rows(folder):
 
 def test_names_are_judged_over_all_files(folder):
     write_program(folder, FAMILY, "q.nesal")
-    run = nesalc("check", "p.nesal", "q.nesal", "-D", "limit=0.5", "--only", "small", "--format", "json")
+    run = nesalc("check", "q.nesal", "-D", "limit=0.5", "p.nesal", "--only", "small", "--format", "json")
     assert run.verdicts == ["violated"]
 
 

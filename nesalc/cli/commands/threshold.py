@@ -1,6 +1,7 @@
 """`nesalc threshold`: bracket the value of a constant at which each property stops holding."""
 
 import argparse
+import re
 import sys
 from decimal import Decimal
 from fractions import Fraction
@@ -20,6 +21,7 @@ _FINEST = Fraction(1, 10**13)  # Relative to the range's ends. JSON's doubles co
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # Or argparse takes -1e-3 and -1/2 for flags.
     parser.add_argument("file", type=Path, metavar="FILE", help="a .nesal program")
     parser.add_argument("--const", required=True, metavar="NAME", help="a const or a family's variable")
     parser.add_argument("--range", required=True, nargs=2, type=number, metavar=("LOW", "HIGH"), help="where to look")
