@@ -46,7 +46,7 @@ def _load(
         raise model.error(f"no node computes a tensor `{unknown}`", did_you_mean(unknown, model.producers))
     ends = list(dict.fromkeys([*(model.outputs if end is None else [end]), *taps]))
     model = model if start is None else _with_earlier_shapes_fixed(model, start, ends)
-    nodes = model.nodes_between([start], ends)
+    nodes = model.nodes_between([] if start is None else [start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(Input(port.name, port.unbatched) for port in ports)
     given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
@@ -108,9 +108,9 @@ def _bypass(model: Model, nodes: list[proto.NodeProto], start: str) -> str:
         if later.intersection(node.input):
             for name in node.input:
                 if name not in later and name in model.tensor_names:
-                    return name
+                    return str(name)
             later.update(node.output)
-    return next(name for node in nodes for name in node.input if name in model.inputs and name != start)
+    return next(str(name) for node in nodes for name in node.input if name in model.inputs and name != start)
 
 
 def _exit(model: Model, translation: Translation, name: str) -> Port:

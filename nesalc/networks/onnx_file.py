@@ -39,6 +39,8 @@ def parse(name: str, content: bytes) -> proto.ModelProto:
 def _names_are_text(graph: proto.GraphProto) -> bool:
     """Protobuf gives bytes for a string that is not UTF-8."""
     names = [each.name for group in (graph.input, graph.output, graph.initializer) for each in group]
+    if not all(each.name for each in graph.output):
+        return False
     names += [name for node in graph.node for name in (node.op_type, node.domain, *node.input, *node.output)]
     return all(isinstance(name, str) for name in names)
 

@@ -64,7 +64,7 @@ def _agree(ours: Array, theirs: Array, magnitude: float) -> bool:
         return np.array_equal(ours, theirs.ravel())
     scale = magnitude + abs(ours).max(initial=0) + float(np.finfo(theirs.dtype).tiny)
     with np.errstate(all="ignore"):
-        overflowed = np.isinf(theirs.ravel()) & (scale > float(np.finfo(theirs.dtype).max) / 2)
+        overflowed = ~np.isfinite(theirs.ravel()) & (scale > float(np.finfo(theirs.dtype).max) / 2)
         return bool((overflowed | (abs(ours - theirs.ravel()) <= _TOLERANCES[theirs.dtype.name] * scale)).all())
 
 
@@ -135,4 +135,4 @@ def _in_single_precision(content: bytes) -> bytes:
     for attribute in (each for node in part.graph.node for each in node.attribute):
         if attribute.name == "to" and attribute.i == double:
             attribute.i = single
-    return part.SerializeToString()
+    return bytes(part.SerializeToString())

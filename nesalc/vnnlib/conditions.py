@@ -97,8 +97,8 @@ class Conditions:
                 chain.of_kind(not differs).rows += [(difference, differs), (negated(difference), differs)]
 
     def _add_bounds(self, junction: _Junction, run: Run, truth: bool) -> None:
-        words, stride = self._text.words(run), 3 if run.kind is RunOf.BOUNDS else 4
-        relations, names, numbers = (words[stride - back :: stride] for back in (3, 2, 1))
+        words = self._text.words(run)
+        relations, names, numbers = words[::3], words[1::3], words[2::3]
         try:
             columns = np.array(list(map(self._variables.__getitem__, names)))
         except UnknownVariableError:

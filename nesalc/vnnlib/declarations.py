@@ -11,10 +11,11 @@ from nesalc.ir.nodes import Input
 from nesalc.vnnlib.reader import Form, Group, Run, Text, Word
 
 ELEMENT_TYPES = ("real", "float16", "float32", "float64")
+INDICES = r"\[\s*+((?:\d{1,9}\s*+,\s*+)*\d{1,9})?\s*+\]"
 
 _ELEMENT = re.compile(r"[XY]_(?:0|[1-9]\d{0,7})", re.ASCII)
 _NAME = re.compile(r"[^\W\d_][\w.\-]*")
-_TYPE_AND_SHAPE = re.compile(r"(\w+)\s*\[\s*((?:\d{1,9}\s*,\s*)*\d{1,9})?\s*\]", re.ASCII)
+_TYPE_AND_SHAPE = re.compile(rf"(\w+)\s*{INDICES}", re.ASCII)
 _ROLES = {"declare-input": "input", "declare-hidden": "hidden", "declare-output": "output"}
 
 

@@ -12,7 +12,7 @@ from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.query import Instance
 from nesalc.networks import network_files
 from nesalc.networks.decimals import is_number
-from nesalc.tables import read_rows
+from nesalc.tables import read_table
 from nesalc.vnnlib.query import Models, read_query, stem
 
 _QUOTED = r"""\s*(?:'([^']*)'|"([^"]*)")\s*"""
@@ -27,6 +27,7 @@ class Row:
 
     span: Span
     cells: tuple[str, ...]
+    separator: str
 
     @property
     def files(self) -> list[Path]:
@@ -51,7 +52,7 @@ class Row:
         return replace(fault, message=str(replace(fault, hint=None)), span=self.span)
 
     def _columns(self) -> tuple[Models, Path, float | None]:
-        if len(self.cells) not in (2, 3):
+        if len(self.cells) > 3:
             raise InputError.at(self.span, f"expected 3 cells in this row, but found {len(self.cells)}", _COLUMNS)
         if "" in self.cells:
             raise InputError.at(self.span, f"the cell in column {self.cells.index('') + 1} is empty", _COLUMNS)
@@ -65,8 +66,8 @@ class Row:
         if len(self.cells) < 3:
             return None
         cell = self.cells[2]
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise InputError.at(self.span, f"the comma in the time limit `{cell}` is ambiguous", "write it without one")
+        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell) and ("," in cell or self.separator == ";"):
+            raise InputError.at(self.span, f"the time limit `{cell}` is ambiguous", "write it as a whole number")
         if not is_number(number := cell.replace(",", ".")) or not 0 < float(number) < 1e9:
             raise InputError.at(
                 self.span, f"the time limit `{cell[:40]}` in column 3 is not a positive number", _COLUMNS
@@ -75,18 +76,19 @@ class Row:
 
 
 def read_instances(path: Path) -> list[Row]:
-    lines = files.read_text(path).split("\n")
-    rows = [
-        Row(Span(str(path), number, 1, number, len(lines[number - 1]) + 1, lines[number - 1]), tuple(cells))
-        for number, cells in read_rows(path)
-        if not cells[0].startswith("#") or _names_a_file(path.parent, cells[0])
-    ]
+    table, lines = read_table(path), files.read_text(path).split("\n")
+    rows = [row for row in table.rows if not _is_comment(path.parent, row.cells)]
     rows = list(itertools.dropwhile(lambda row: _is_heading(path.parent, row.cells), rows))
     if not rows:
         raise InputError.at(Span(str(path)), "the table lists no instance", _COLUMNS)
     if len(rows) > limits.INSTANCES:
         raise InputError.at(Span(str(path)), f"the table has more than the limit of {limits.INSTANCES:,} instances")
-    return rows
+    width = 3 if any(len(row.cells) > 2 for row in rows) else 2  # A table may leave out all of its time limits.
+
+    def place(line: int) -> Span:
+        return Span(str(path), line, 1, line, len(lines[line - 1]) + 1, lines[line - 1])
+
+    return [Row(place(line), (*cells, *[""] * (width - len(cells))), table.separator) for line, cells in rows]
 
 
 def read_models(cell: str, folder: Path, span: Span | None = None) -> Models:
@@ -114,7 +116,11 @@ def _names_a_file(folder: Path, cell: str) -> bool:
     return os.path.isfile(locate(folder, cell))
 
 
-def _is_heading(folder: Path, cells: tuple[str, ...]) -> bool:
+def _is_comment(folder: Path, cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not _names_a_file(folder, cells[0])
+
+
+def _is_heading(folder: Path, cells: list[str]) -> bool:
     """A title or a header has no cells that look like a row's, and names no file."""
     looks_like_a_row = len(cells) > 1 and any(_extension(cell) in (".vnnlib", ".onnx", ".nnet") for cell in cells)
     return not (looks_like_a_row or any(_names_a_file(folder, cell) for cell in cells))

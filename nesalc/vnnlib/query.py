@@ -32,7 +32,8 @@ def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tup
     document = read_document(path)
     notes = _type_notes(document, strict_types)
     paths, connect = _model_paths(document, models), _connect_flat if document.version == 1 else _connect
-    calls, bindings = [], {}
+    calls: list[Call] = []
+    bindings: Bindings = {}
     for declared in document.networks:
         call, results = connect(declared, paths[declared.equal_to or declared.name])
         calls.append(call)

@@ -19,11 +19,11 @@ _ASSOCIATIVE = ("and", "or", "+")
 
 # Short enough to be within the limits on literals; any other number takes the slow way.
 _NUMBER = r"-?\d{1,60}+(?:\.\d{0,200}+)?+(?:[eE][-+]?\d\d?+)?+"
-_BOUND = rf"\([<>]=?+\s++[A-Za-z]\w*+(?:\[[\d,]++\])?+\s++{_NUMBER}\s*+\)"
+_BOUND = rf"\([<>]=?+\s++[A-Za-z]\w*+(?:\[\d++(?:, ?+\d++)*+\])?+\s++{_NUMBER}\s*+\)"
 _SINGLE = r"""(?P<open>\()|(?P<close>\))|(?P<word>"[^"\n]*+"|[^\s()\["]++(?:[ \t]*+\[[\d,\s]*+\])?+|\S)"""
 _RUNS = (
     r"(?P<DECLARATIONS>(?:\(declare-const\s++[XY]_\d{1,8}+\s++Real\s*+\)\s*+){8,}+)"
-    rf"|(?P<ASSERTED_BOUNDS>(?:\(assert\s*+{_BOUND}\s*+\)\s*+){{8,}}+)"
+    rf"|(?P<ASSERTED_BOUNDS>(?:\(assert\s*+(?:{_BOUND}|\(and\s*+(?:{_BOUND}\s*+)++\))\s*+\)\s*+){{8,}}+)"
     rf"|(?P<BOUNDS>(?:{_BOUND}\s*+){{8,}}+)"
 )
 _TOKEN = re.compile(_SINGLE, re.ASCII)
@@ -54,7 +54,7 @@ class Group:
 
 class RunOf(Enum):
     DECLARATIONS = "(declare-const X_0 Real) ..."
-    ASSERTED_BOUNDS = "(assert (<= X_0 0.5)) ..."
+    ASSERTED_BOUNDS = "(assert (<= X_0 0.5)) (assert (and (<= X_1 1) (>= X_1 0))) ..."
     BOUNDS = "(<= X_0 0.5) ..."
 
 
@@ -89,7 +89,11 @@ class Text:
         return self._read(_TOKEN, run.start, run.end)
 
     def words(self, run: Run) -> list[str]:
-        return self._code[run.start : run.end].replace("(", " ").replace(")", " ").split()
+        """Three for each declaration or bound."""
+        text = self._code[run.start : run.end].replace(", ", ",")
+        for wrapping in ("(assert", "(and", "(", ")"):
+            text = text.replace(wrapping, " ")
+        return text.split()
 
     def excerpt(self, form: Form) -> str:
         text = " ".join(self._code[form.start : min(form.end, form.start + 10 * _SHOWN_CHARACTERS)].split())

@@ -13,9 +13,9 @@ from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Formula, Node
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
-from nesalc.vnnlib.declarations import DeclaredTensor
+from nesalc.vnnlib.declarations import INDICES, DeclaredTensor
 
-_INDEXED = re.compile(r"([^\s\[]+)\s*(?:\[\s*((?:\d{1,9}\s*,\s*)*\d{1,9})?\s*\])?", re.ASCII)
+_INDEXED = re.compile(rf"([^\s\[]++)\s*+(?:{INDICES})?", re.ASCII)
 
 
 class UnknownVariableError(Exception):

@@ -83,6 +83,17 @@ def test_rounding_that_layers_amplify_is_not_a_wrong_import():
     assert results_at(load_network(dense_model(layers).SerializeToString()), [0.01]) == [pytest.approx(0.01)]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [(np.float16, 1), (np.float16, 1e-3), (np.float32, 1e-8), (np.float32, 1e8), (np.float64, 1e8)]
+)
+@pytest.mark.parametrize("activation", ["Relu", "Sigmoid", "Softmax"])
+def test_the_check_accepts_deep_networks_of_any_scale(dtype, scale, activation):
+    generator = np.random.default_rng(0)
+    layers = [(generator.normal(size=(20, 20)) * scale, generator.normal(size=20) * scale) for _ in range(8)]
+    network = load_network(dense_model(layers, activation, dtype).SerializeToString())
+    assert network.outputs["output"].shape == (20,)
+
+
 def test_compressed_files_in_any_letter_case(tmp_path):
     path = tmp_path / "modèle final.ONNX.GZ"
     path.write_bytes(gzip.compress(WHOLE))

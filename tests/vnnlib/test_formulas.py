@@ -85,7 +85,8 @@ def is_satisfied(document, numbers):
 def test_random_queries_mean_what_they_say(header, names):
     choose, truths = random.Random(0), []
     for _ in range(120):
-        assertions = [*(bounds(choose, names) if choose.random() < 0.3 else []), formula(choose, names, 3)]
+        box = bounds(choose, names) if choose.random() < 0.3 else []
+        assertions = [*box, *(["and", *box[i : i + 2]] for i in range(0, len(box), 4)), formula(choose, names, 3)]
         document = parse("q.vnnlib", header + "\n".join(f"(assert {written(each)}) ; why" for each in assertions))
         for _ in range(5):
             point = {name: Fraction(choose.choice(NUMBERS)) for name in names}

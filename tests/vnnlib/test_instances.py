@@ -59,7 +59,10 @@ def test_rows_share_networks_and_queries():
     ("text", "message"),
     [
         ("network,query,seconds\n", "lists no instance"),
-        ("sum.onnx\n" + CLEAN, ":1:1: expected 3 cells"),
+        ("sum.onnx\n" + CLEAN, ":1:1: the cell in column 2 is empty"),
+        (CLEAN + "sum.onnx,sat.vnnlib,", ":3:1: the cell in column 3 is empty"),
+        (CLEAN + "sum.onnx,sat.vnnlib,2,5", ":3:1: expected 3 cells"),
+        ("sum.onnx;sat.vnnlib;1.200", "ambiguous"),
         ("missing.onnx,missing.vnlib,1\n" + CLEAN, ":1:1: missing.vnlib: no such file"),
         (CLEAN + ",sat.vnnlib,1", ":3:1: the cell in column 1 is empty"),
         (CLEAN + "sum.onnx,sat.vnnlib,soon", ":3:1: the time limit `soon` in column 3"),

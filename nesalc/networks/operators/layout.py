@@ -61,7 +61,7 @@ def _gather(operation: Operation, array: Array) -> Any:
 
 def _gather_elements(operation: Operation, array: Array) -> Array:
     indices = operation.array(1)
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[operation.attributes.get("axis", 0)] = indices
     return array[tuple(coordinates)]
 
@@ -70,7 +70,7 @@ def _gather_nd(operation: Operation, array: Array) -> Array:
     indices = operation.array(1)
     limited([*indices.shape[:-1], *array.shape[indices.shape[-1] :]])
     batch = np.indices(indices.shape[:-1], sparse=True)[: operation.attributes.get("batch_dims", 0)]
-    return array[(*batch, *np.moveaxis(indices, -1, 0))]
+    return np.asarray(array[(*batch, *np.moveaxis(indices, -1, 0))])
 
 
 def _slice(operation: Operation, array: Array) -> Array:
@@ -127,7 +127,7 @@ def _pad(operation: Operation) -> Tensor:
     kept = tensor[tuple(slice(first, n - last) for n, (first, last) in zip(tensor.shape, crops, strict=True))]
     if mode in ("reflect", "edge", "wrap"):
         return kept.rearrange(lambda positions: np.pad(positions, margins, mode))
-    given = operation.has(2) and math.prod(operation.shape(2))
+    given = operation.has(2) and 0 not in operation.shape(2)
     filling = operation.tensor(2) if given else Tensor.constant(operation.attributes.get("value", 0))
     return Tensor.join([kept, filling], lambda pair: np.pad(pair[0], margins, constant_values=pair[1].item()))
 
