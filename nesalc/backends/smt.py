@@ -7,11 +7,10 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from pysmt.environment import Environment
 from pysmt.logics import QF_LRA
 
 from nesalc.backends.outside import solve_outside
-from nesalc.emit.smtlib import Encoding
+from nesalc.emit.smtlib import Encoding, Formulas
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Point, Query
@@ -36,7 +35,7 @@ class Smt:
     def decide(self, query: Query, circuit: Circuit) -> Iterator[Outcome]:
         """The answer, and then perhaps a sturdier witness. It runs in this process, with no time limit."""
         module, factory = _SOLVERS[self.name]
-        with Environment() as environment:
+        with Formulas() as environment:
             solver = getattr(import_module(module), factory)(environment, QF_LRA)
             encoding = Encoding(circuit, environment.formula_manager)
             for _, facts in encoding.sections({}):
@@ -76,4 +75,4 @@ def _rooms(tests: Tests, values: Array) -> Iterator[list[Fraction]]:
         sizes = np.nan_to_num(np.where(sizes > 0, sizes, spread))
     for share in _ROOMS:
         powers = np.ldexp(share, np.frexp(sizes)[1])
-        yield Exact(np.where(tests.in_equality, 0, powers)).fractions()
+        yield Exact(np.where(tests.roomless, 0, powers)).fractions()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import NamedTuple, Self
 
 from nesalc.emit.target import Job
 from nesalc.ir.printer import decimal_factor, decimal_text
@@ -11,9 +12,18 @@ from nesalc.lower.circuit import Circuit, Condition, Linear, Rows
 _MOST_CHARACTERS = 2**27
 
 
+class _Form(NamedTuple):
+    terms: tuple[tuple[int, Fraction], ...]  # Variables and their coefficients.
+    offset: Fraction
+
+    def negated(self) -> Self:
+        return self._replace(terms=tuple((each, -factor) for each, factor in self.terms), offset=-self.offset)
+
+
 class Assertions:
     def __init__(self, job: Job, circuit: Circuit, variables: Sequence[str]) -> None:
         self._job, self._circuit, self._variables = job, circuit, variables
+        self._tests = _forms(circuit.tests.rows)
         self._conditions: dict[Condition, str] = {}
 
     def all(self) -> list[str]:
@@ -27,20 +37,25 @@ class Assertions:
         for index in range(self._circuit.input_count):
             for sign, limits, values in sides:
                 if limits.present[index]:
-                    yield self._comparison(
-                        {index: Fraction(sign)}, -values[index], "<" if limits.strict[index] else "<="
-                    )
+                    form = _Form(((index, Fraction(sign)),), -values[index])
+                    yield self._comparison(form, "<" if limits.strict[index] else "<=")
 
     def _definitions(self) -> Iterator[str]:
         for layer in self._circuit.layers:
             if isinstance(layer, Linear):
-                for row, target in enumerate(layer.targets.tolist()):
-                    terms, offset = _row(layer.rows, row)
-                    yield self._comparison({target: Fraction(-1), **terms}, offset, "==")
+                for target, (terms, offset) in zip(layer.targets.tolist(), _forms(layer.rows), strict=True):
+                    yield self._comparison(_Form(((target, Fraction(-1)), *terms), offset), "==")
 
     def _members(self, condition: Condition) -> list[str]:
-        tests = self._circuit.tests
-        own = [self._comparison(*_row(tests.rows, t), "<" if tests.strict[t] else "<=") for t in condition.tests]
+        """In a conjunction, a comparison and its mirror image become one equality."""
+        comparisons: dict[tuple[_Form, str], str] = {}
+        for test in condition.tests:
+            form, relation = self._tests[test], "<" if self._circuit.tests.strict[test] else "<="
+            if condition.every and relation == "<=" and (mirror := (form.negated(), relation)) in comparisons:
+                comparisons[mirror] = "=="
+            else:
+                comparisons.setdefault((form, relation), relation)
+        own = [self._comparison(form, relation) for (form, _), relation in comparisons.items()]
         return [*own, *map(self._condition, condition.parts)]
 
     def _condition(self, condition: Condition) -> str:
@@ -53,15 +68,16 @@ class Assertions:
             self._conditions[condition] = _apply("and" if condition.every else "or", members)
         return self._conditions[condition]
 
-    def _comparison(self, terms: dict[int, Fraction], offset: Fraction, relation: str) -> str:
-        """`terms + offset` against zero, with positive coefficients on both sides and finite decimals only."""
-        factor = math.lcm(*(decimal_factor(value.denominator) for value in (offset, *terms.values())))
-        if all(value < 0 for value in terms.values()):
+    def _comparison(self, form: _Form, relation: str) -> str:
+        """The form against zero, with positive coefficients on both sides and finite decimals only."""
+        factor = math.lcm(*(decimal_factor(value.denominator) for value in (form.offset, *dict(form.terms).values())))
+        if all(value < 0 for _, value in form.terms):
             factor, relation = -factor, relation.replace("<", ">")
-        left = [self._term(index, value * factor) for index, value in terms.items() if value * factor > 0]
-        right = [self._term(index, -value * factor) for index, value in terms.items() if value * factor < 0]
-        if offset or not right:
-            right.append(decimal_text(-offset * factor))
+        terms = [(variable, value * factor) for variable, value in form.terms]
+        left = [self._term(variable, value) for variable, value in terms if value > 0]
+        right = [self._term(variable, -value) for variable, value in terms if value < 0]
+        if form.offset or not right:
+            right.append(decimal_text(-form.offset * factor))
         return f"({relation} {_apply('+', left or [f'(* 0.0 {self._variables[0]})'])} {_apply('+', right)})"
 
     def _term(self, variable: int, factor: Fraction) -> str:
@@ -69,9 +85,8 @@ class Assertions:
         return name if factor == 1 else f"(* {decimal_text(factor)} {name})"
 
 
-def _row(rows: Rows, row: int) -> tuple[dict[int, Fraction], Fraction]:
-    variables, values = rows.entries(row)
-    return dict(zip(variables, values.fractions(), strict=True)), rows.offset[row].item()
+def _forms(rows: Rows) -> list[_Form]:
+    return [_Form(tuple(terms), offset) for terms, offset in rows.fractions()]
 
 
 def _apply(operator: str, operands: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ def translate(job: Job) -> Product:
 
 
 def input_query(scaled: Scaled, slack: float) -> str:
-    """The query in which each test may reach `slack`. The sides of an equality may always reach zero."""
+    """The query in which each test may reach `slack`. A test that can have no room may always reach zero."""
     writer = _Writer(scaled, slack)
     for layer in scaled.layers:
         if isinstance(layer, Relu):
@@ -51,7 +51,7 @@ class _Writer:
         self._equations: list[str] = []
         self._lower, self._upper = scaled.lower.tolist(), scaled.upper.tolist()
         self._tests = scaled.tests.tolist()
-        self._limits = np.where(scaled.in_equality, max(slack, 0), slack).tolist()
+        self._limits = np.where(scaled.roomless, max(slack, 0), slack).tolist()
         # Marabou's fast reasoning needs every variable without a definition to be marked as an input.
         self._free = list(range(len(scaled.units)))
         self._indicators: dict[Condition, int] = {}

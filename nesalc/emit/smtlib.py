@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from pysmt.environment import Environment
+from pysmt.formula import FormulaManager
 from pysmt.smtlib.printers import SmtPrinter
 
 from nesalc.emit.target import Job, Product, comment, identifiers
@@ -17,11 +18,22 @@ from nesalc.lower.lowering import lower
 Expression = Any  # A node of pysmt.
 
 
+class _TrustingManager(FormulaManager):  # type: ignore[misc]
+    def _do_type_check(self, formula: Expression) -> None:
+        """Checking each product as it is made would take a third of the time."""
+
+
+class Formulas(Environment):  # type: ignore[misc]
+    """An environment of our own: pysmt's global one keeps every formula for ever."""
+
+    FormulaManagerClass = _TrustingManager
+
+
 def translate(job: Job) -> Product:
     circuit = lower(job.piecewise_linear_problem(), bounded=False)
     text = io.StringIO()
     text.write(comment(";", job.header) + "(set-info :smt-lib-version 2.6)\n(set-logic QF_LRA)\n")
-    with Environment() as environment:
+    with Formulas() as environment:
         encoding, printer = Encoding(circuit, environment.formula_manager), SmtPrinter(text)
         shared = encoding.shared_conditions()
         for symbol in [*encoding.variables, *shared.values()]:
@@ -93,7 +105,7 @@ class Encoding:
     def _relu(self, after: Expression, before: Expression) -> Expression:
         """The simplex method works with the first two inequalities before it has chosen a case."""
         at_most = self._make.LE
-        cases = self._make.Or(at_most(after, self._zero), at_most(after, before))
+        cases = self._make.Ite(at_most(before, self._zero), at_most(after, self._zero), at_most(after, before))
         return self._make.And(at_most(self._zero, after), at_most(before, after), cases)
 
     def _box(self) -> Iterator[Expression]:
@@ -114,13 +126,14 @@ class Encoding:
                 yield compare(self.variables[variable], make.Real(Fraction(bounds[variable])))
 
     def _forms(self, rows: Rows) -> list[Expression]:
-        make, forms = self._make, []
-        for row, offset in enumerate(self._numbers(rows.offset)):
-            columns, values = rows.entries(row)
-            pairs = zip(self._numbers(values), (self.variables[column] for column in columns), strict=True)
-            terms = [variable if factor.is_one() else make.Times(factor, variable) for factor, variable in pairs]
-            forms.append(make.Plus(terms if terms and offset.is_zero() else [*terms, offset]))
+        forms = []
+        for terms, offset in rows.fractions():
+            products = [self._product(factor, self.variables[variable]) for variable, factor in terms]
+            forms.append(self._make.Plus(products if terms and not offset else [*products, self._make.Real(offset)]))
         return forms
+
+    def _product(self, factor: Fraction, variable: Expression) -> Expression:
+        return variable if factor == 1 else self._make.Times(self._make.Real(factor), variable)
 
     def _numbers(self, values: Exact) -> list[Expression]:
         return [self._make.Real(value) for value in values.fractions()]

@@ -26,7 +26,7 @@ _ONLY_UNSAT = "`unsat` still means that the property holds, but `sat` may be a n
 def translate(job: Job) -> Product:
     problem = Problem.of(job.instance.query).without_selects(bounded=True)
     box, rest = split_box(problem.formula, problem.inputs)
-    if box.is_empty or problem.enclosure.is_empty:
+    if problem.is_plainly_false:
         rest, corners = FALSE, [[Fraction(0)] * len(box.lower)] * 2
     else:
         _require_bounds(job, problem)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -59,10 +61,11 @@ class Rows:
         """The rows at these positions; a negative position gives zero."""
         return self.mapped(Sparse.selection(indices, len(self)))
 
-    def entries(self, row: int) -> tuple[list[int], Exact]:
-        """The variables of one row, and their coefficients."""
-        span = slice(*self.matrix.row_starts[row : row + 2])
-        return self.matrix.columns[span].tolist(), self.matrix.values[span]
+    def fractions(self) -> Iterator[tuple[list[tuple[int, Fraction]], Fraction]]:
+        """Each row's variables with their coefficients, and its offset."""
+        terms = zip(self.matrix.columns.tolist(), self.matrix.values.fractions(), strict=True)
+        for count, offset in zip(self.matrix.row_counts.tolist(), self.offset.fractions(), strict=True):
+            yield list(islice(terms, count)), offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +110,8 @@ class Tests:
     upper: Array
 
     @cached_property
-    def in_equality(self) -> Array:
-        """Which tests have their mirror image among the others, so that no point can pass both by a margin."""
+    def roomless(self) -> Array:
+        """The tests to ask no margin of: the sides of an equality, and those whose range ends at zero."""
         matrix, offsets = self.rows.matrix, self.rows.offset.floats
 
         def key(row: int, sign: int) -> tuple[bytes, bytes, float]:
@@ -116,7 +119,10 @@ class Tests:
             return matrix.columns[span].tobytes(), (sign * matrix.values.floats[span]).tobytes(), sign * offsets[row]
 
         closed = {key(row, 1) for row in np.flatnonzero(~self.strict).tolist()}
-        return np.array([key(row, -1) in closed for row in range(len(offsets))], dtype=bool) & ~self.strict
+        mirrored = np.array([key(row, -1) in closed for row in range(len(offsets))], dtype=bool)
+        near, far = np.sort([-self.lower, self.upper], axis=0)
+        touching = np.isfinite(far) & (near <= 2.0**-30 * far)
+        return np.asarray((mirrored | touching) & ~self.strict)
 
 
 @dataclass(frozen=True, eq=False)

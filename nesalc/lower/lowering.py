@@ -23,7 +23,7 @@ def lower(problem: Problem, bounded: bool = True) -> Circuit:
     """
     problem = problem.without_selects(bounded).without_curves().without_maxima()
     box, rest = split_box(problem.formula, problem.inputs)
-    empty = bounded and (box.is_empty or problem.enclosure.is_empty)
+    empty = bounded and problem.is_plainly_false
     builder = _Builder(problem, bounded and not empty)
     condition = Condition(every=False) if empty else builder.condition(rest)
     lower, upper = (np.concatenate([np.zeros(0), *side]) for side in (builder.lower, builder.upper))
@@ -78,7 +78,7 @@ class _Builder:
                 if term not in self._forms:
                     self._forms[term] = self._node(term)
             rows, strict = self._forms[atom.node].take(undecided), np.full(len(undecided), atom.strict)
-            self._tests.append(Tests(rows, strict, *coarsen(lower[undecided], upper[undecided])))
+            self._tests.append(Tests(rows, strict, lower[undecided], upper[undecided]))
         return Condition(atom.every, tuple(next(self._test_numbers) for _ in undecided))
 
     def _node(self, node: Term) -> Rows:

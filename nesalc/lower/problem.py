@@ -11,10 +11,10 @@ import numpy as np
 from nesalc.bounds.interval import Interval
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import build, graph, logic
-from nesalc.ir.box import Box
+from nesalc.ir.box import Box, split_box
 from nesalc.ir.exact import Exact
 from nesalc.ir.expand import max_as_relus
-from nesalc.ir.nodes import Activation, Formula, Function, Input, Max, Node, Select, Softmax, Term
+from nesalc.ir.nodes import FALSE, Activation, Formula, Function, Input, Max, Node, Select, Softmax, Term
 from nesalc.ir.query import Query
 from nesalc.ir.simplify import simplify
 from nesalc.lower.envelopes import Envelopes
@@ -40,8 +40,12 @@ class Problem:
         return enclosing_box(self.formula, self.inputs)
 
     @cached_property
+    def is_plainly_false(self) -> bool:
+        return self.formula == FALSE or self.enclosure.is_empty or split_box(self.formula, self.inputs)[0].is_empty
+
+    @cached_property
     def bounds(self) -> dict[Term, Interval]:
-        """On every term, where the formula is true. Only for an enclosure that is not empty."""
+        """On every term, where the formula is true. Not for one that is plainly false."""
         return node_bounds(self.formula, self.inputs, self.enclosure)
 
     @cached_property
@@ -81,8 +85,8 @@ class Problem:
         return self._rebuilt(self.inputs, formula, named)
 
     def _ranges(self, stand_ins: Mapping[Node, Input]) -> list[Formula]:
-        if self.enclosure.is_empty:
-            return [logic.disjoin([])]
+        if self.is_plainly_false:
+            return [FALSE]
         facts = []
         for node, stand_in in stand_ins.items():
             lower, upper = coarsen(*self.bounds[node])

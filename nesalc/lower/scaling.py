@@ -10,6 +10,7 @@ import numpy as np
 
 from nesalc.ir.exact import Array
 from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows
+from nesalc.lower.region import coarsen
 
 REACH = 256.0
 MARGIN = 2.0**-10  # A hundred times Marabou's coarsest tolerance, and a thousand times that of HiGHS.
@@ -47,7 +48,7 @@ class Scaled:
     units: Array
     layers: tuple[Equations | Relu, ...]
     tests: Array
-    in_equality: Array
+    roomless: Array
     condition: Condition
 
     def inputs_at(self, values: Array) -> Array:
@@ -77,11 +78,12 @@ def scale(circuit: Circuit, plain_inputs: bool = False) -> Scaled:
     for layer in layers:
         if isinstance(layer, Relu):
             low[layer.targets] = 0
-    return Scaled(low, high, centres[:size], units[:size], scaled, tests, circuit.tests.in_equality, circuit.condition)
+    return Scaled(low, high, centres[:size], units[:size], scaled, tests, circuit.tests.roomless, circuit.condition)
 
 
 def _finite_bounds(circuit: Circuit) -> tuple[Array, Array]:
-    lower, upper = np.append(circuit.lower, circuit.tests.lower), np.append(circuit.upper, circuit.tests.upper)
+    least, greatest = coarsen(circuit.tests.lower, circuit.tests.upper)
+    lower, upper = np.append(circuit.lower, least), np.append(circuit.upper, greatest)
     unbounded = ~(np.isfinite(lower) & np.isfinite(upper))
     idle = unbounded & (np.arange(len(lower)) < circuit.input_count)
     for matrix in circuit.matrices:

@@ -79,8 +79,8 @@ class _Program:
         return self._indicators[condition]
 
     def _require_tests(self, tests: Array, indicators: Array) -> None:
-        """The sides of an equality can have no room, and would take it from all other tests."""
-        variables, tied = self._scaled.tests[tests], self._scaled.in_equality[tests]
+        """A test that can have no room is asked for none, or it would take it from all the others."""
+        variables, tied = self._scaled.tests[tests], self._scaled.roomless[tests]
         freedom = np.where(indicators == self.always, 0, self._scaled.upper[variables] + np.where(tied, 0, _MOST_ROOM))
         terms = [(1, variables), (1.0 - tied, np.full(len(tests), self._room)), (freedom, indicators)]
         self._at_most(terms, freedom + tied * max(self._slack, 0))
