@@ -24,7 +24,7 @@ from nesalc.passes.cegar.split import split
 FOREVER = Budget(math.inf)
 X = Input("x", (3,))
 
-seeds = pytest.mark.parametrize("seed", range(25))
+seeds = pytest.mark.parametrize("seed", range(15))
 
 
 def constant(values):

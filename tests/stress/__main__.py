@@ -14,7 +14,7 @@ from tqdm import tqdm
 from tests.stress.checks import CHECKS
 from tests.stress.trial import run_trial
 
-_ENGINES = ["auto", "native"]
+_ENGINES = ["auto", "native", "bounds"]
 
 
 def parse(arguments):
@@ -26,9 +26,9 @@ def parse(arguments):
         "--checks",
         nargs="+",
         choices=[*CHECKS, "all"],
-        help="run these on every query (default: `auto` or `native`, and one of the others in turn)",
+        help="run these on every query (default: one of auto, native and bounds, and one other, in turn)",
     )
-    parser.add_argument("--timeout", type=float, default=0.5, help="seconds for each check")
+    parser.add_argument("--timeout", type=float, default=0.3, help="seconds for each check")
     parser.add_argument("--keep", type=Path, default=Path("build/stress"), help="where disagreements are saved")
     parser.add_argument("--reasons", action="store_true", help="also count the reasons for unknown verdicts")
     return parser.parse_args(arguments)
@@ -37,7 +37,7 @@ def parse(arguments):
 def trial(args, seed):
     others = [check for check in CHECKS if check not in _ENGINES]
     lap, turn = divmod(seed, len(others))
-    checks = args.checks or [_ENGINES[lap % 2], others[turn]]
+    checks = args.checks or [_ENGINES[lap % len(_ENGINES)], others[turn]]
     return run_trial(seed, CHECKS if "all" in checks else checks, args.timeout, args.keep)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import z3
@@ -19,6 +20,7 @@ from nesalc.driver.decider import Decider
 from nesalc.driver.load import load_files
 from nesalc.driver.options import LoadOptions, RunOptions
 from nesalc.emit import emit
+from nesalc.engine.problem import Problem
 from nesalc.files import write_atomically
 from nesalc.ir.query import Instance
 from nesalc.networks import load_network
@@ -78,11 +80,18 @@ def _solve(backend, question):
     return Answer(_HOLDS[outcome.verdict], witness=_fractions(outcome.witness), reason=outcome.reason)
 
 
+def _bounds_alone(question):
+    """The engine with every counterexample ignored. Otherwise its attack would hide most faults of its bounds."""
+    with patch.object(Problem, "offer"):
+        return _solve(make_backend("native"), replace(question, seconds=question.seconds / 4))
+
+
 def _cegar_on_random_inputs(question):
     """Without gradient ascent to find them first, more false properties reach the abstraction."""
     return _solve(Cegar(make_backend("z3"), InputSet.RANDOM), question)
 
 
+@np.errstate(all="ignore")
 def _merging(question):
     """Merge half of the neurons whether or not that pays, which puts far more queries to an abstraction."""
     query, budget = question.instance.query, Budget.of(question.seconds)
@@ -157,6 +166,7 @@ def _emit_abstraction(question):
 
 _ALL = {
     **{name: partial(_check, backend=name) for name in BACKEND_NAMES},
+    "bounds": _bounds_alone,
     "siblings": partial(_check, slacks=["1e-9", "-1e-9"]),
     "cegar": partial(_check, cegar=True),
     "cegar-random": _cegar_on_random_inputs,
