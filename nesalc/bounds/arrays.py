@@ -35,6 +35,7 @@ class Arrays:
             return np
         torch = importlib.import_module("torch")
         torch.set_float32_matmul_precision("highest")  # TF32 would void the rounding analysis.
+        torch.set_num_threads(1)  # The searches run their own.
         return torch
 
     @property

@@ -37,11 +37,12 @@ def condense(sweep: Sweep, budget: Budget) -> tuple[Circuit, list[Bounds]] | Non
         neurons = kept[index]
         chunks = [neurons[start : start + circuit.chunk] for start in range(0, len(neurons), circuit.chunk)]
         parts = parallel_map(lambda chunk: _multiply_out(sweep, index, chunk, kept, passing, budget), chunks, budget)
+        weights, biases, noises = zip(*parts, strict=True)
         links = []
         for place, source in enumerate(kept):
-            if source in parts[0][0] and (weight := np.vstack([part[0][source] for part in parts])).any():
+            if source in weights[0] and (weight := np.vstack([chunk[source] for chunk in weights])).any():
                 links.append(Link(place, operators.from_dense(weight)))
-        bias, noise = (np.vstack([part[side] for part in parts]) for side in (1, 2))
+        bias, noise = np.vstack(biases), np.vstack(noises)
         return Stage(
             tuple(links), bias, circuit.stages[index].function, noise=noise, kin=circuit.stages[index].labels[neurons]
         )

@@ -60,7 +60,7 @@ class Root:
             return arrays.get(self.sweep.rows(arrays.put_indices(everything[start : start + self.circuit.chunk])).least)
 
         parts = parallel_map(bound, range(0, len(everything), self.circuit.chunk), budget)
-        return np.maximum(self.bounds[-1].lower, np.vstack(parts))
+        return np.vstack(parts).clip(min=self.bounds[-1].lower)
 
     def _with(self, circuit: Circuit, bounds: list[Bounds], budget: Budget) -> Root:
         arrays = self.sweep.circuit.arrays

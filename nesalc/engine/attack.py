@@ -43,7 +43,7 @@ class Attack:
         return results
 
     def _rows(self, results: list[Array]) -> Array:
-        rows = np.nan_to_num(results[-1], nan=np.inf)
+        rows: Array = np.nan_to_num(results[-1], nan=np.inf)
         rows[self._fences.rows] = -1e30
         return rows
 
@@ -123,7 +123,9 @@ class Attack:
         ranked = np.argsort(margins.min(axis=1))[: max(1, min(count, starts // 2))]
         turn, rank = np.divmod(np.arange(starts), len(ranked))
         chosen = np.argsort(margins[ranked], axis=1)[rank, turn]
-        first_steps, blur = np.exp(self._random.uniform([[-2], [-3]], [[0], [0.3]], (2, starts))).astype(np.float32)
+        first_steps, blur = np.exp(self._random.uniform([[-2.0], [-3.0]], [[0.0], [0.3]], (2, starts))).astype(
+            np.float32
+        )
         self.descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
 
 

@@ -55,14 +55,15 @@ class BoxSearch(Search):
         clipped, still_open = self._clip(box, wanted, slopes, offset, margins <= 0)
 
         # The worst case is closed by its best row.
-        worst = np.where(still_open, margins, np.inf).argmin(axis=0)
+        worst: Array = np.where(still_open, margins, np.inf).argmin(axis=0)
         members = cases.members(worst, len(rows))[wanted]
-        guide, everyone = np.where(members, least, -np.inf).argmax(axis=0), np.arange(sweep.batch)
+        guide, everyone = np.argmax(np.where(members, least, -np.inf), axis=0), np.arange(sweep.batch)
         alive = np.flatnonzero(still_open.any(axis=0))
         slope = slopes[:, guide, everyone]
         if len(alive):
-            corner = np.where(slope > 0, clipped.lower, clipped.upper)[:, alive]
-            self._attack.try_points(np.hstack([corner, (sum(clipped) / 2)[:, alive]]), self._problem.box)
+            lower, upper = clipped.lower[:, alive], clipped.upper[:, alive]
+            corners = np.where(slope[:, alive] > 0, lower, upper)
+            self._attack.try_points(np.hstack([corners, (lower + upper) / 2]), self._problem.box)
         costs = {index: arrays.get(loss)[:, guide, everyone] for index, loss in losses.items()}
         scores = self._split_scores(sweep, costs, slope, clipped.upper - clipped.lower)
         margin = margins[worst, everyone]
@@ -103,7 +104,7 @@ class BoxSearch(Search):
     def _split_scores(self, sweep: Sweep, costs: dict[int, Array], slope: Array, width: Array) -> Array:
         """Share out what each neuron's relaxation loses among the variables, by how far each moves the neuron."""
         arrays, everyone = sweep.circuit.arrays, np.arange(sweep.batch)
-        scores = _SLOPE_WEIGHT * abs(slope) * width
+        scores: Array = _SLOPE_WEIGHT * abs(slope) * width
         for index, loss in costs.items():
             stage = sweep.circuit.stages[index]
             index = index if stage.twin is None else stage.twin

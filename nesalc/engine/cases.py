@@ -31,7 +31,7 @@ class Cases:
 
     def margins(self, rows: Array) -> Array:
         """The largest of each case's rows [rows, batch], as [cases, batch]."""
-        return np.maximum(rows[self.own].max(axis=1), rows[self.common].max(axis=0, initial=-np.inf))
+        return np.asarray(np.maximum(rows[self.own].max(axis=1), rows[self.common].max(axis=0, initial=-np.inf)))
 
     def members(self, cases: Array, size: int) -> Array:
         """Which rows belong to these cases, as [rows, batch]."""

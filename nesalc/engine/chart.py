@@ -121,7 +121,7 @@ def _solve_equation(chart: Chart) -> Chart | None:
         if strict:
             continue
         values, constants = matrix.values.floats, offset.floats
-        for row in np.flatnonzero(matrix.row_counts):
+        for row in np.flatnonzero(matrix.row_counts).tolist():
             entries = slice(*matrix.row_starts[row : row + 2])
             columns, numbers = matrix.columns[entries], np.append(values[entries], constants[row])
             opposite = seen.get((columns.tobytes(), (0.0 - numbers).tobytes()))

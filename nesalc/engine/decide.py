@@ -78,10 +78,10 @@ class _Decision:
             if not active:
                 break
             self._budget.check()
+            if neurons <= _TINY_NEURONS and self._appeal_in_time(violation, patience):
+                return None
             if next(turn := active.popleft(), StopIteration) is None:
                 active.append(turn)
-            if neurons <= _TINY_NEURONS and active and self._appeal_in_time(violation, patience):
-                return None
         for region, reason in self._left_open:
             if (failure := self._appeal(region, self._budget)) is not None:
                 return f"{reason}; {failure}" if failure else reason

@@ -4,6 +4,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -59,11 +60,11 @@ class Search(ABC):
             spell = turn.capped(_RECOUNT_SECONDS)
             # Threads cost more than they gain until there is a batch for each.
             threads = budget.cores() if sum(map(count, self._stack)) > self.batch else 1
-            parallel_map(lambda spell: self._work(spell, budget, threads), [spell] * threads, budget)
+            parallel_map(partial(self._work, budget, threads), [spell] * threads, budget)
         if self._stack:
             budget.check()
 
-    def _work(self, spell: Budget, budget: Budget, threads: int) -> None:
+    def _work(self, budget: Budget, threads: int, spell: Budget) -> None:
         alone = replace(budget, cores=lambda: 1)
         while (branches := self._pop(spell)) is not None:
             children = branches  # If the step fails, they stay open.

@@ -18,6 +18,7 @@ _BATCH_NEURONS = 2**16
 _FIRST_PACE = Pace(steps=40, decay=0.95)
 _PACE = Pace(steps=10, knobs=0.3, multipliers=0.15)
 _CANDIDATES = 1  # From each of two cheap scores, tried for one pass each before a split is chosen.
+_NARROWEST = 1e-4  # A curve's interval that is no longer split.
 _BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
 
 
@@ -95,25 +96,22 @@ class NeuronSearch(Search):
         trace = dual.trace(self._setting(branches))
         arguments = [self._root.fast.arrays.get(argument) for argument in dual.minimiser(trace)]
         self._attack.try_points(arguments[0][:, -4:], self._problem.box)
-        lower, upper = branches["lower"], branches["upper"]
-        splittable = np.where(self._is_relu[:, None], (lower < 0) & (upper > 0), upper - lower > 1e-4)
-        splittable[self._rows] = False
-        if not (has_split := splittable.any(axis=0)).all():
-            self.stuck += branches["share"][~has_split].tolist()
-            return self._split(take(branches, has_split)) if has_split.any() else take(branches, has_split)
+        splittable = self._splittable(branches)
+        can_split = np.asarray(splittable.any(axis=0))
+        self.stuck += branches["share"][~can_split].tolist()
         scores = [
-            np.where(splittable, np.nan_to_num(score), -np.inf) for score in self._scores(branches, trace, arguments)
+            np.where(splittable, np.nan_to_num(each), -np.inf) for each in self._scores(branches, trace, arguments)
         ]
-        candidates = []
-        for turn in range(2 * _CANDIDATES):
-            score = scores[turn % 2]
-            chosen = score.argmax(axis=0)
-            fresh = np.isfinite(score[chosen, np.arange(len(chosen))])
-            candidates.append(np.where(fresh, chosen, candidates[0]) if turn else chosen)
-            for score in scores:
-                score[chosen, np.arange(len(chosen))] = -np.inf
+        candidates = _best_by_turns(scores, 2 * _CANDIDATES)
         gains = [self._gain(branches, neurons) for neurons in candidates]
-        return self._children(branches, np.choose(np.argmax(gains, axis=0), candidates))
+        chosen = np.choose(np.argmax(gains, axis=0), candidates)
+        return take(self._children(branches, chosen), can_split.repeat(2))
+
+    def _splittable(self, branches: Branches) -> Array:
+        lower, upper = branches["lower"], branches["upper"]
+        splittable = np.where(self._is_relu[:, None], (lower < 0) & (upper > 0), upper - lower > _NARROWEST)
+        splittable[self._rows] = False
+        return splittable
 
     def _scores(self, branches: Branches, trace: Trace, arguments: list[Array]) -> tuple[Array, Array]:
         """Two estimates of what each neuron's relaxation costs the bound."""
@@ -148,3 +146,16 @@ class NeuronSearch(Search):
             children["multipliers"][neurons, child] = 0
         children["share"] /= 2
         return children
+
+
+def _best_by_turns(scores: list[Array], turns: int) -> list[Array]:
+    """Each score in turn names its best neuron for each branch, other than those already named. Uses up the scores."""
+    named: list[Array] = []
+    everyone = np.arange(scores[0].shape[1])
+    for turn in range(turns):
+        score = scores[turn % len(scores)]
+        best = score.argmax(axis=0)
+        named.append(np.where(np.isfinite(score[best, everyone]), best, named[0]) if named else best)
+        for each in scores:
+            each[best, everyone] = -np.inf
+    return named

@@ -62,7 +62,7 @@ class Turns:
         leader = min(self._runners, key=lambda runner: runner.time_to_finish)
 
         def weighted_time(runner: _Runner) -> float:
-            return runner.spent[-1] / _LEADER_WEIGHT ** ((runner is leader) + runner.is_favourite)
+            return runner.spent[-1] / math.pow(_LEADER_WEIGHT, (runner is leader) + runner.is_favourite)
 
         runner, start = min(self._runners, key=weighted_time), time.monotonic()
         runner.search.run(budget, float(np.clip(runner.spent[-1] / 3, _SHORTEST_TURN, _LONGEST_TURN)))

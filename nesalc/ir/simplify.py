@@ -131,7 +131,7 @@ _ANYTHING = _Range(-np.inf, np.inf, False)
 
 def _range_of(node: Node) -> _Range:
     if isinstance(node, Softmax):
-        return _Range(*((-np.inf, 0) if node.log else (0, 1)), node.width > 1)
+        return _Range(-np.inf, 0, node.width > 1) if node.log else _Range(0, 1, node.width > 1)
     return _RANGES.get(node.function, _ANYTHING) if isinstance(node, Activation) else _ANYTHING
 
 

@@ -63,7 +63,7 @@ class Program:
     def _load(self) -> Any:
         width = len(self._lower)
         positions, slots = np.unique(self._row * width + self._column, return_inverse=True)
-        program = highspy.HighsLp()
+        program: Any = highspy.HighsLp()
         program.num_col_, program.num_row_ = width, len(self._row_lower)
         program.col_cost_ = np.zeros(width)
         program.col_lower_, program.col_upper_ = self._lower, self._upper
