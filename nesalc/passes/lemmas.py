@@ -96,7 +96,9 @@ class WithLemmas:
             assumed.append(logic.atom(build.negate(free), strict=False))
         general = Query(inputs, logic.conjoin(assumed), goal)
         if self._tails.get(general.violation.key, Verdict.UNKNOWN) is Verdict.UNKNOWN:
-            self._tails[general.violation.key] = self._backend.solve(general, budget.capped(budget.remaining / 3)).verdict
+            self._tails[general.violation.key] = self._backend.solve(
+                general, budget.capped(budget.remaining / 3)
+            ).verdict
         if self._tails[general.violation.key] is Verdict.HOLDS:
             return True
         lower, upper = node_bounds(logic.atom(layer, strict=False), query.inputs, box)[layer]

@@ -57,7 +57,7 @@ class Program:
             postcondition = f"rule(a) -> {conclusion}" if conclusion else "rule(a)"
         lines = [f"{{ {' and '.join(conditions) or 'true'} }}", *calls, f"{{ {postcondition} }}"]
         header = f"property region_{number}({variable}: real[{len(cell.lower)}]):"
-        return "\n".join([*constants, "\n  ".join([header, *lines])])
+        return "\n\n".join(filter(None, ["\n".join(constants), "\n  ".join([header, *lines])]))
 
     def _call(self, name: str, part: str, end: str, start: str | None = None) -> str:
         """A statement that binds the name to the result as a vector."""

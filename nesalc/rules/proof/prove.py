@@ -10,7 +10,7 @@ from nesalc.diagnostics import InputError
 from nesalc.ir import logic
 from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.query import Network
+from nesalc.ir.query import Network, Query
 from nesalc.networks import load_network
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
 from nesalc.replay.confirm import truth_at
@@ -62,6 +62,7 @@ class Prover:
         self.program = Program(evidence.model, evidence.rule, file)
         self._matches = evidence.training.matches
         self._notes: list[str] = []
+        self._proved: dict[Cell, Query] = {}  # Kept, since a large cell takes a second to compile.
         self._tail = self._load_tail()
 
     def prove(self, budget: Budget) -> Proof:
@@ -109,7 +110,11 @@ class Prover:
 
     def _search(self, space: Space, seconds_each: float) -> Search:
         def solve(cell: Cell, budget: Budget) -> Outcome:
-            return self._backend.solve(self.program.query(cell, self._claim.text), budget.capped(seconds_each))
+            query = self.program.query(cell, self._claim.text)
+            outcome = self._backend.solve(query, budget.capped(seconds_each))
+            if outcome.verdict is Verdict.HOLDS:
+                self._proved[cell] = query
+            return outcome
 
         on_tail = self._tail if space is Space.LAYER else None
         return Search(
@@ -136,7 +141,7 @@ class Prover:
 
     def _is_inhabited(self, cell: Cell) -> bool:
         """Whether a training input meets the cell and the rule, judged over the reals."""
-        query = self.program.query(cell, self._claim.text)
+        query = self._proved.get(cell) or self.program.query(cell, self._claim.text)
         points = self._matches.points[cell.space]
         name, assumed = query.inputs[0].name, logic.conjoin([query.precondition, query.premise])
         inside = points[cell.contains(points)][:_WITNESSES_TRIED]

@@ -39,7 +39,11 @@ def _summary(coverage: Coverage, rule_set: RuleSet) -> str:
     blocks = [shared.table([["layer", "label", "rules", "triggered", "inputs"], *rows], left=2)]
     if missed:
         rows = [[rule.layer, name(rule.label), rule.support] for rule in missed[:_MISSED_SHOWN]]
-        blocks.append("The missed rules of highest support:\n" + shared.table([["layer", "label", "support"], *rows], 2))
+        blocks.append(
+            "The missed rules of highest support:\n" + shared.table([["layer", "label", "support"], *rows], 2)
+        )
     triggered = f"{len(coverage.hits) - len(missed):,} of {counted(len(coverage.hits), 'rule')} ({coverage.share:.1%})"
-    blocks.append(f"Triggered: {triggered}. Inputs that match no rule: {len(coverage.unmatched):,} of {coverage.inputs:,}.")
+    blocks.append(
+        f"Triggered: {triggered}. Inputs that match no rule: {len(coverage.unmatched):,} of {coverage.inputs:,}."
+    )
     return "\n\n".join(blocks)

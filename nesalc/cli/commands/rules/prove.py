@@ -78,7 +78,8 @@ def _result(proof: Proof) -> str:
 def _coverage(proof: Proof) -> list[str]:
     def line(name: str, covered: Covered) -> str:
         share = f"{covered.inside / max(covered.matches, 1):.1%} of the {covered.matches:,} that match the rule"
-        return f"It holds {counted(covered.inside, name + ' input')}: {share}, {covered.inside / covered.total:.1%} of all."
+        inputs = counted(covered.inside, f"{name} input")
+        return f"It holds {inputs}: {share}, {covered.inside / covered.total:.1%} of all."
 
     if not proof.cells:
         return []
