@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nesalc.emit.target import Job, Product
+from nesalc.emit.target import Job, Product, comment
 from nesalc.lower.circuit import Condition, Relu
 from nesalc.lower.lowering import lower
 from nesalc.lower.scaling import MARGIN, NEGLIGIBLE, Equations, Scaled, UnscalableError, scale
@@ -29,7 +29,8 @@ def translate(job: Job) -> Product:
         first = moved[0]
         example = f"`{circuit.names[first]}` is {scaled.centres[first]} + {scaled.units[first]} * x{first}"
         warnings.append(job.warning("inputs with a very narrow or very wide range are rescaled for Marabou", example))
-    return Product(input_query(scaled, _FILE_SLACK), warnings=tuple(warnings))
+    # The format has no comments, but Marabou reads no further than the lines that the query counts.
+    return Product(input_query(scaled, _FILE_SLACK) + comment("#", job.header), warnings=tuple(warnings))
 
 
 def input_query(scaled: Scaled, slack: float) -> str:
