@@ -11,7 +11,8 @@ from nesalc.ir.tensor import Tensor
 _MOST_ROWS = 128  # Enough for `argmax` over a hundred classes.
 _MOST_COMPARISONS = 2048
 
-Case = tuple[Node, ...]  # Each of these scalars is at most zero.
+Row = tuple[Node, int]  # An element of a node.
+Case = tuple[Row, ...]  # Each of these is at most zero.
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,22 @@ class Cases:
 def as_cases(formula: Formula) -> Cases:
     """The formula with every strict comparison made non-strict."""
     folder = _Folder()
-    common: list[Node] = []
+    common: list[Row] = []
     alternatives: list[Case] = [()]
     for part in logic.conjuncts(formula):
-        cases = folder.cases(part)
+        # A plain conjunction multiplies no cases, and solvers fare far better with its rows than with their ReLUs.
+        cases = [_rows(part.node)] if isinstance(part, Atom) and part.every else folder.cases(part)
         if len(cases) == 1:
             common += cases[0]
         elif (product := _product(alternatives, cases)) is not None:
             alternatives = product
         else:
-            common.append(folder.value(part))
+            common += _rows(folder.value(part))
     return Cases(tuple(dict.fromkeys(common)), tuple(alternatives))
+
+
+def _rows(node: Node) -> Case:
+    return tuple((node, index) for index in range(node.size))
 
 
 def _product(left: list[Case], right: list[Case]) -> list[Case] | None:
@@ -53,15 +59,15 @@ class _Folder:
         """The disjunctive normal form if that is small, and else one comparison of the formula's value."""
         if formula not in self._cases:
             cases = self._expand(formula)
-            self._cases[formula] = [(self.value(formula),)] if cases is None else cases
+            self._cases[formula] = [_rows(self.value(formula))] if cases is None else cases
         return self._cases[formula]
 
     def _expand(self, formula: Formula) -> list[Case] | None:
         if isinstance(formula, Atom):
             if formula.node.size > _MOST_ROWS:
                 return None
-            rows = [build.gather(formula.node, np.array([row])) for row in range(formula.node.size)]
-            return [tuple(rows)] if formula.every else [(row,) for row in rows]
+            rows = _rows(formula.node)
+            return [rows] if formula.every else [(row,) for row in rows]
         if not isinstance(formula, And):
             return _product([()], [case for part in formula.parts for case in self.cases(part)])
         cases: list[Case] = [()]

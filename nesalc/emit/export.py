@@ -11,6 +11,7 @@ from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Input, Node, Output
 from nesalc.ir.sparse import Sparse
 
 _MOST_DENSE_ENTRIES = 2**17  # Few verifiers read Gather or Mul, so a small sparse matrix is written out in full.
+_MOST_DENSE_SHIFT = 2**13
 
 
 def export(source: Input, result: Node) -> bytes:
@@ -87,6 +88,8 @@ class _Model:
     def _product(self, matrix: Sparse, operand: str) -> str:
         if matrix.is_identity:
             return operand
+        if matrix.height * matrix.width > _MOST_DENSE_SHIFT and (shifted := self._shift(matrix, operand)):
+            return shifted
         longest = max(int(matrix.row_counts.max()), 1)
         if matrix.height * matrix.width <= _MOST_DENSE_ENTRIES or 4 * longest >= matrix.width:
             weight = np.zeros((matrix.height, matrix.width))
@@ -102,6 +105,23 @@ class _Model:
         if (values != 1).any():
             operand = self._node("Mul", operand, self._constant(values))
         return operand if longest == 1 else self._node("ReduceSum", operand, self._constant(np.array([2])), keepdims=0)
+
+    def _shift(self, matrix: Sparse, operand: str) -> str | None:
+        """If the matrix mixes equal parts of a vector and pads the result, the same as a convolution by one pixel.
+
+        It takes the place of Slice and Concat, which Marabou does not read.
+        """
+        first, length = int(matrix.rows[0]), int(matrix.rows[-1] - matrix.rows[0]) + 1
+        part, position = np.divmod(matrix.columns, length)
+        if matrix.width % length or (position != matrix.rows - first).any():
+            return None
+        weights = np.zeros((matrix.width // length, length))
+        weights[part, position] = matrix.values.floats
+        if (weights != weights[:, :1]).any():
+            return None
+        image, kernel = self._reshape(operand, 1, len(weights), 1, length), weights[None, :, :1, None]
+        pads = [0, first, 0, matrix.height - first - length]
+        return self._node("Flatten", self._node("Conv", image, self._constant(kernel), kernel_shape=[1, 1], pads=pads))
 
     def _gemm(self, operand: str, weight: Array, bias: Array | None = None) -> str:
         bias = np.zeros(len(weight)) if bias is None else bias

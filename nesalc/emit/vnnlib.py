@@ -1,4 +1,4 @@
-"""VNN-LIB 1.0: a box, one fused ONNX model, and upper limits on its outputs."""
+"""VNN-LIB 1.0: a box, one fused ONNX model, and limits on its outputs."""
 
 import math
 from collections.abc import Iterator
@@ -8,15 +8,16 @@ import numpy as np
 
 from nesalc.bounds.query import node_bounds
 from nesalc.diagnostics import Diagnostic
-from nesalc.emit.cases import Case, Cases, as_cases
+from nesalc.emit.cases import Case, Cases, Row, as_cases
 from nesalc.emit.drift import drift
 from nesalc.emit.export import export
+from nesalc.emit.outputs import share_outputs
 from nesalc.emit.target import Job, Product, comment
 from nesalc.ir import build, graph
 from nesalc.ir.box import Box, Limits, split_box
 from nesalc.ir.exact import Exact
 from nesalc.ir.expand import max_as_relus
-from nesalc.ir.nodes import FALSE, Atom, Formula, Input, Max, Node, Term
+from nesalc.ir.nodes import FALSE, Atom, Formula, Input, Max, Node
 from nesalc.ir.printer import decimal_factor, decimal_text
 from nesalc.lower.problem import Problem
 
@@ -32,20 +33,20 @@ def translate(job: Job) -> Product:
         _require_bounds(job, problem)
         corners = [_limits(box.below, problem.enclosure.below), _limits(box.above, problem.enclosure.above)]
     cases = _never_trivial(as_cases(rest))
-    scalars = list(dict.fromkeys(node for case in (cases.common, *cases.alternatives) for node in case))
-    source = Input("X", (len(box.lower),))
-    terms, offset = build.affine_parts(_fuse(problem.inputs, source, build.concat(scalars)))
-    result = build.affine(terms, Exact.zeros(offset.size))
+    outputs, limits = share_outputs(row for case in (cases.common, *cases.alternatives) for row in case)
+    source, result = _fuse(problem.inputs, outputs)
     errors = drift(result, lambda: node_bounds(Atom(result, False), (source,), problem.enclosure))
     if not (errors < np.finfo(np.float32).max).all():
         job.refuse("some of its numbers are too large for float32", "use the target `smtlib` or `vnnlib2`")
-    limits = [error - value for value, error in zip(offset.fractions(), map(_few_digits, errors), strict=True)]
+    values = {row: limit.value + _few_digits(errors[limit.output]) for row, limit in limits.items()}
+    comparisons = {row: _comparison(f"Y_{limit.output}", limit.sign, values[row]) for row, limit in limits.items()}
     lines = [
-        *_declarations(problem.inputs, len(scalars)),
+        *_declarations(problem.inputs, result.size),
         *_box_assertions(*corners),
-        *_output_assertions(cases, {node: f"(<= Y_{i} {_at_least(limits[i])})" for i, node in enumerate(scalars)}),
+        *_output_assertions(cases, comparisons),
     ]
-    rounded = errors.any() or any(decimal_factor(v.denominator) > 1 for v in (*limits, *corners[0], *corners[1]))
+    numbers = *values.values(), *corners[0], *corners[1]
+    rounded = errors.any() or any(decimal_factor(number.denominator) > 1 for number in numbers)
     text = comment(";", job.header) + "\n".join(lines) + "\n"
     return Product(text, (("fused", export(source, result)),), tuple(_warnings(job, box, rest, rounded)))
 
@@ -67,24 +68,25 @@ def _limits(stated: Limits, implied: Limits) -> list[Fraction]:
 
 def _never_trivial(cases: Cases) -> Cases:
     """The format has no `true` or `false`, and a model needs an output."""
-    if not cases.alternatives:
-        return Cases((build.constant(Exact.of(1)),), ((),))
-    return cases if cases.common or cases.alternatives[0] else Cases((build.constant(Exact.of(-1)),), ((),))
+    if cases.alternatives and (cases.common or cases.alternatives[0]):
+        return cases
+    constant = build.constant(Exact.of(-1 if cases.alternatives else 1))
+    return Cases(((constant, 0),), ((),))
 
 
-def _fuse(inputs: tuple[Input, ...], source: Input, result: Node) -> Node:
-    parts = np.split(np.arange(source.size), np.cumsum([each.size for each in inputs]))
-    slices: dict[Term, Term] = {each: build.gather(source, part) for each, part in zip(inputs, parts, strict=False)}
-    joined = graph.substitute([result], slices)
-    return graph.rewrite(joined, lambda term: max_as_relus(term) if isinstance(term, Max) else term)[0]
+def _fuse(inputs: tuple[Input, ...], outputs: Node) -> tuple[Input, Node]:
+    source, parts = build.joined_input(inputs)
+    joined = graph.substitute([outputs], parts)
+    return source, graph.rewrite(joined, lambda term: max_as_relus(term) if isinstance(term, Max) else term)[0]
 
 
 def _few_digits(error: float) -> Fraction:
     return Fraction(10) ** (math.floor(math.log10(error)) + 1) if error else Fraction(0)
 
 
-def _at_least(value: Fraction) -> str:
-    return decimal_text(_rounded_up(value))
+def _comparison(variable: str, sign: int, limit: Fraction) -> str:
+    """`sign * variable <= limit`, rounded outward."""
+    return f"({'<=' if sign > 0 else '>='} {variable} {decimal_text(sign * _rounded_up(limit))})"
 
 
 def _rounded_up(value: Fraction) -> Fraction:
@@ -107,16 +109,15 @@ def _declarations(inputs: tuple[Input, ...], outputs: int) -> Iterator[str]:
 def _box_assertions(below: list[Fraction], above: list[Fraction]) -> Iterator[str]:
     yield ""
     for index, (low, high) in enumerate(zip(below, above, strict=True)):
-        yield f"(assert (>= X_{index} {decimal_text(-_rounded_up(low))}))"
-        yield f"(assert (<= X_{index} {_at_least(high)}))"
+        yield from (f"(assert {_comparison(f'X_{index}', sign, limit)})" for sign, limit in ((-1, low), (1, high)))
 
 
-def _output_assertions(cases: Cases, comparisons: dict[Node, str]) -> Iterator[str]:
+def _output_assertions(cases: Cases, comparisons: dict[Row, str]) -> Iterator[str]:
     def conjunction(case: Case) -> str:
-        return f"    (and {' '.join(comparisons[node] for node in case)})"
+        return f"    (and {' '.join(comparisons[row] for row in case)})"
 
     yield ""
-    yield from (f"(assert {comparisons[node]})" for node in cases.common)
+    yield from (f"(assert {comparisons[row]})" for row in cases.common)
     if cases.alternatives[0]:
         yield from ("(assert (or", *map(conjunction, cases.alternatives), "))")
 

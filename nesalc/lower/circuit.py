@@ -111,7 +111,7 @@ class Tests:
 
     @cached_property
     def roomless(self) -> Array:
-        """The tests to ask no margin of: the sides of an equality, and those whose range ends at zero."""
+        """The tests to ask no margin of: the sides of an equality, and those whose least value is zero."""
         matrix, offsets = self.rows.matrix, self.rows.offset.floats
 
         def key(row: int, sign: int) -> tuple[bytes, bytes, float]:
@@ -120,8 +120,7 @@ class Tests:
 
         closed = {key(row, 1) for row in np.flatnonzero(~self.strict).tolist()}
         mirrored = np.array([key(row, -1) in closed for row in range(len(offsets))], dtype=bool)
-        near, far = np.sort([-self.lower, self.upper], axis=0)
-        touching = np.isfinite(far) & (near <= 2.0**-30 * far)
+        touching = np.isfinite(self.upper) & (self.lower >= -(2.0**-30) * self.upper)
         return np.asarray((mirrored | touching) & ~self.strict)
 
 

@@ -80,7 +80,7 @@ def literal(array):
 
 
 def true_and_false_claims(folder, shape, dtype, model):
-    """Both give the outputs at two inputs, so that bounds cannot decide them. The second has one number wrong."""
+    """Both give the outputs near two inputs, so that bounds cannot decide them. The second has one number wrong."""
     (folder / "f.onnx").write_bytes(model)
     session = onnxruntime.InferenceSession(model)
     first, second = np.random.default_rng(1).integers(-8, 9, (2, *shape)).astype(dtype) / 8
@@ -88,7 +88,7 @@ def true_and_false_claims(folder, shape, dtype, model):
     before, after = (session.run(None, {"x": point})[0] for point in (first, second))
     text = f"""network f = "f.onnx"
     property p(t: real) for fault in [0, 0.25]:
-      {{ t == 0 or t == 1 }}
+      {{ 0 <= t <= 0.001 or 0.999 <= t <= 1 }}
       y <- f({literal(first)} + t * {literal(second - first)})
       let misses = reshape(y, [{before.size}]) - {literal(before)} - t * {literal(after - before)}
       {{ norm_inf(misses) <= 0.03 and misses[-1] + t * fault <= 0.03 }}"""
@@ -107,7 +107,8 @@ def test_piecewise_linear_operators_reach_every_target(tmp_path, name):
 @pytest.mark.parametrize("name", CURVED)
 def test_curves_reach_the_targets_that_have_them(tmp_path, name):
     claims = true_and_false_claims(tmp_path, *CURVED[name])
-    assert [holds(claim, "vnnlib", tmp_path) for claim in claims] == [True, False]
+    for target in ("vnnlib", "vnnlib2"):
+        assert [holds(claim, target, tmp_path) for claim in claims] == [True, False]
     for target in ("smtlib", "marabou"):
         with pytest.raises(InputError, match=r"main.nesal:2:\d+: .* depends on the value of a"):
             emit(claims, target)

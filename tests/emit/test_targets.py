@@ -77,6 +77,18 @@ def test_marabou_reads_the_fused_form(tmp_path, compile_):
     assert [marabou_proves(next(path.parent.rglob("*.onnx")), path) for path in paths] == [True, False]
 
 
+@pytest.mark.skipif(not MARABOU, reason="Marabou is not installed")
+def test_wide_relations_are_fused_without_dense_matrices(tmp_path):
+    write_dense(tmp_path / "f.onnx", [(np.eye(1, 100), [0]), ([[1]], [0])])
+    text = """network f = "f.onnx" property p(x, z) for limit in [0.25, 0.0625]:
+      { -1 <= x <= 1 and norm_inf(x - z) <= 0.125 } y <- f(x) w <- f(z) { y - w <= limit }"""
+    for claim, expected in zip(instances_of(text, tmp_path), [True, False], strict=True):
+        path = write(claim, "vnnlib", tmp_path / str(expected))
+        (model,) = path.parent.rglob("*.onnx")
+        assert marabou_proves(model, path) == holds(claim, "vnnlib", tmp_path) == expected
+        assert model.stat().st_size < 4000
+
+
 def test_the_reference_parser_reads_the_second_form(tmp_path, compile_):
     query = vnnlib.parse_query_file(str(write(compile_(TWINS)[0], "vnnlib2", tmp_path)))
     assert [network.equal_to or None for network in query.networks] == [None, "f"]
