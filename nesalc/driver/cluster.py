@@ -12,12 +12,15 @@ from nesalc.driver.options import RunOptions
 from nesalc.driver.parcel import Bulk, Parcel
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.run import run_instances
-from nesalc.driver.tasks import Task, families, load_task
+from nesalc.driver.tasks import Task, load_task
 from nesalc.ir.query import Instance
 from nesalc.version import VERSION
 
 _LARGEST_BATCH = 50
+_BATCHES_PER_THREAD = 8
 _CONNECT_SECONDS = 10
+# What each batch's process would otherwise import for itself. It runs the `dask` script's imports too.
+_PRELOADED = ["dask.__main__", "highspy", "nesalc.backends.auto", "nesalc.driver.worker", "onnxruntime"]
 
 Answers = Iterator[tuple[int, Result | Refusal]]
 
@@ -28,21 +31,18 @@ def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
         raise InputError.at(None, "--rules cannot be used with --scheduler", "the workers cannot read the rule file")
     cache = None if options.cache is None else Cache(options.cache, options)
     with _connect(options.scheduler) as client:
-        batches = _Batches(client, replace(options, scheduler=None, cache=None, jobs=1))
+        batches = _Batches(client, replace(options, scheduler=None, cache=None, jobs=1), len(tasks))
         notes = {}
-        for family in families(tasks):
-            wanted: dict[int, Instance] = {}
-            for index in family:
-                try:
-                    instance, notes[index] = load_task(tasks[index])
-                except InputError as error:
-                    yield index, Refusal(error.diagnostics)
-                    continue
-                if cache is not None and (known := cache.recall(instance)):
-                    yield index, known.noting(notes[index])
-                else:
-                    wanted[index] = instance
-            batches.submit(wanted, len(tasks))
+        for index, task in enumerate(tasks):
+            try:
+                instance, notes[index] = load_task(task)
+            except InputError as error:
+                yield index, Refusal(error.diagnostics)
+                continue
+            if cache is not None and (known := cache.recall(instance)):
+                yield index, known.noting(notes[index])
+            else:
+                batches.add(index, instance)
         for index, instance, result in batches.results():
             yield index, (result if cache is None else cache.keep(instance, result)).noting(notes[index])
 
@@ -60,24 +60,28 @@ def _connect(address: str | None) -> Any:
 
 
 class _Batches:
-    """Siblings travel together, since they share their work."""
+    """Neighbours travel together, since they share their work and the start of a process."""
 
-    def __init__(self, client: Any, options: RunOptions) -> None:
+    def __init__(self, client: Any, options: RunOptions, total: int) -> None:
         self._client = client
         self._options = options
-        self._threads = max(sum(client.nthreads().values()), 1)
+        threads = max(sum(client.nthreads().values()), 1)
+        self._size = min(total // (_BATCHES_PER_THREAD * threads), _LARGEST_BATCH)
+        self._filling: list[tuple[int, Instance]] = []
         self._bulk: dict[str, Any] = {}
         self._running: dict[Any, list[tuple[int, Instance]]] = {}
 
-    def submit(self, family: dict[int, Instance], total: int) -> None:
-        members = list(family.items())
-        size = min(max(total // (4 * self._threads), 1), _LARGEST_BATCH)
-        for start in range(0, len(members), size):
-            batch = members[start : start + size]
-            parcel, bulk = Parcel.pack([instance for _, instance in batch])
-            parts = {name: self._send_once(name, part) for name, part in bulk.items()}
-            future = self._client.submit(_decide, VERSION, parcel, parts, self._options, pure=False)
-            self._running[future] = batch
+    def add(self, index: int, instance: Instance) -> None:
+        self._filling.append((index, instance))
+        if len(self._filling) >= self._size:
+            self._submit()
+
+    def _submit(self) -> None:
+        batch, self._filling = self._filling, []
+        parcel, bulk = Parcel.pack([instance for _, instance in batch])
+        parts = {name: self._send_once(name, part) for name, part in bulk.items()}
+        future = self._client.submit(_decide, VERSION, parcel, parts, self._options, pure=False)
+        self._running[future] = batch
 
     def _send_once(self, name: str, part: object) -> Any:
         if name not in self._bulk:
@@ -88,6 +92,8 @@ class _Batches:
     def results(self) -> Iterator[tuple[int, Instance, Result]]:
         from distributed import as_completed
 
+        if self._filling:
+            self._submit()
         for future in as_completed(list(self._running), loop=self._client.loop):
             batch = self._running.pop(future)
             try:
@@ -114,5 +120,5 @@ def _decide(version: str, parcel: Parcel, bulk: Bulk, options: RunOptions) -> li
     method = "spawn"
     if "forkserver" in multiprocessing.get_all_start_methods():  # As safe as spawning among Dask's threads.
         method = "forkserver"
-        multiprocessing.set_forkserver_preload(["nesalc.driver.worker", "nesalc.backends.auto"])
+        multiprocessing.set_forkserver_preload(_PRELOADED)
     return list(run_instances(parcel.open(bulk), replace(options, start_method=method)))
