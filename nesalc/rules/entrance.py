@@ -69,15 +69,15 @@ class Entrance:
         return all(port.takes_any_batch for port in self.ports)
 
     def shaped(self, data: Dataset) -> Array:
-        """The rows as the model sees them. As in NeSAL, a row may be flat, or differ by axes of length 1."""
+        """The rows as the model sees them. Either may be flat, and they may differ by axes of length 1."""
         if len(self.ports) > 1:
             rows = data.rows(sum(port.size for port in self.ports), f"the model's input `{self.name}`")
             return np.hstack([part.reshape(len(rows), -1) for part in self.feeds(rows).values()])
         [port], values = self.ports, data.values
         if port.shape is not None:
             data.rows(port.size, "the model's input")
-            given = _squeezed(values.shape[1:])
-            if len(given) > 1 and given != _squeezed(port.shape):
+            given, taken = _squeezed(values.shape[1:]), _squeezed(port.shape)
+            if given != taken and min(len(given), len(taken)) > 1:
                 message = f"each row has the shape {list(values.shape[1:])}, but the model takes {list(port.shape)}"
                 raise InputError.at(data.place, message, "move the axes into the model's order, or flatten each row")
             values = values.reshape(len(values), *port.shape)
