@@ -2,11 +2,14 @@
 
 import argparse
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from nesalc.backends.registry import BACKEND_NAMES
 from nesalc.diagnostics import InputError
 from nesalc.driver.options import DEFAULT_TIMEOUT, LoadOptions, RunOptions
+from nesalc.outcome import Backend
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -81,10 +84,16 @@ def run_options(args: argparse.Namespace) -> RunOptions:
         device=args.device,
         differential=not args.no_differential,
         cegar=args.cegar,
-        rules=args.rules,
+        lemmas=None if args.rules is None else _lemmas(args.rules),
         cache=args.cache,
         scheduler=args.scheduler,
     )
+
+
+def _lemmas(rules: Path) -> Callable[[Backend], Backend]:
+    from nesalc.rules.lemmas import with_rules
+
+    return partial(with_rules, rules_path=rules)
 
 
 def seconds(text: str) -> float:

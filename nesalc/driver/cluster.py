@@ -27,7 +27,7 @@ Answers = Iterator[tuple[int, Result | Refusal]]
 
 def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
     """Rows are read and the cache is kept here, where the files are."""
-    if options.rules is not None:
+    if options.lemmas is not None:
         raise InputError.at(None, "--rules cannot be used with --scheduler", "the workers cannot read the rule file")
     cache = None if options.cache is None else Cache(options.cache, options)
     with _connect(options.scheduler) as client:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class RunOptions:
     device: str = "cpu"
     differential: bool = True
     cegar: bool = False
-    rules: Path | None = None
+    lemmas: Callable[[Backend], Backend] | None = None  # Wraps the backend in the pass that uses inferred rules.
     cache: Path | None = None
     scheduler: str | None = None  # The address of a Dask cluster.
     references: bool = False  # Whether counterexamples carry the centre of their region, for pictures.
@@ -55,8 +55,4 @@ class RunOptions:
             from nesalc.passes.cegar import Cegar
 
             backend = Cegar(backend)
-        if self.rules is not None:
-            from nesalc.rules.lemmas import with_rules
-
-            backend = with_rules(backend, self.rules)
-        return backend
+        return backend if self.lemmas is None else self.lemmas(backend)

@@ -46,7 +46,7 @@ def translate(job: Job) -> Product:
         *_output_assertions(cases, comparisons),
     ]
     numbers = *values.values(), *corners[0], *corners[1]
-    rounded = errors.any() or any(decimal_factor(number.denominator) > 1 for number in numbers)
+    rounded = bool(errors.any()) or any(decimal_factor(number.denominator) > 1 for number in numbers)
     text = comment(";", job.header) + "\n".join(lines) + "\n"
     return Product(text, (("fused", export(source, result)),), tuple(_warnings(job, box, rest, rounded)))
 

@@ -51,7 +51,7 @@ class Attack:
         stages = self._circuit.stages
         for index, coefficients in pull_back([stage.links for stage in stages], {len(stages) - 1: weights}):
             if index == 0:
-                return np.nan_to_num(coefficients)
+                return np.asarray(np.nan_to_num(coefficients))
             function, result = stages[index].function, results[index]
             if function is Function.RELU and blur is not None:
                 z = arguments[index - 1]

@@ -82,8 +82,8 @@ class _Program:
         """A test that can have no room is asked for none, or it would take it from all the others."""
         variables, tied = self._scaled.tests[tests], self._scaled.roomless[tests]
         freedom = np.where(indicators == self.always, 0, self._scaled.upper[variables] + np.where(tied, 0, _MOST_ROOM))
-        terms = [(1, variables), (1.0 - tied, np.full(len(tests), self._room)), (freedom, indicators)]
-        self._at_most(terms, freedom + tied * max(self._slack, 0))
+        room = np.full(len(tests), self._room)
+        self._at_most([(1, variables), (1.0 - tied, room), (freedom, indicators)], freedom + tied * max(self._slack, 0))
 
     def _variables(self, lower: Array, upper: Array) -> Array:
         first = self._highs.getNumCol()

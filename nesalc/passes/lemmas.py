@@ -33,7 +33,7 @@ class Lemma:
         def sides(chosen: Array) -> tuple[Node, Node]:
             return build.gather(layer, self.neurons[chosen]), build.constant(Exact(self.thresholds[chosen]))
 
-        over = logic.less(*reversed(sides(self.above)), strict=True) if self.above.any() else TRUE
+        over = logic.less(*sides(self.above)[::-1], strict=True) if self.above.any() else TRUE
         under = logic.less(*sides(~self.above), strict=False) if not self.above.all() else TRUE
         return logic.conjoin([over, under])
 

@@ -57,7 +57,6 @@ class Monitor:
         if not self._names_classes and not labels <= {CORRECT, INCORRECT}:
             message = "given labels make a monitor only if they are 1 for correct and 0 for incorrect"
             raise InputError.at(rule_set.place, message, "run `analyze` with --label correct")
-        self._tested = {name: layer.tree.tested_neurons for name, layer in rule_set.layers.items()}
         self._indices: dict[str, RuleIndex] | None = None
         if rule_set.rules and not trees:
             trusted = [rule for rule in rule_set.rules if rule.f1 >= least_f1]
@@ -84,7 +83,7 @@ class Monitor:
             if values is None or values.shape[1] != size:
                 raise InputError.at(None, f"the monitor needs {size} activations of `{name}` for each input")
             labels, voting = self._ask(name, values)
-            voting &= np.isfinite(values[:, self._tested[name]]).all(axis=1)
+            voting &= np.isfinite(values).all(axis=1)
             votes.append(np.where(labels == expected, 1, -1) * voting)
         return Judgement(self.layers, np.stack(votes, axis=1), scores)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nesalc import files
 from nesalc.diagnostics import InputError, Span
+from nesalc.ir.exact import Array
 from nesalc.rules.data import DataSource, Split
 from nesalc.rules.labels import LabelKind, Labelling
 from nesalc.rules.rule import Condition, Rule, Scores
@@ -110,7 +111,9 @@ def _split(split: Any, folder: Path) -> Split:
 
 def _layer(layer: Any) -> Layer:
     dtypes = {"threshold": np.float64, "pure": np.bool_}
-    arrays = {f.name: np.array(layer["tree"][f.name], dtypes.get(f.name, np.int64)) for f in fields(Tree)}
+    arrays: dict[str, Array] = {
+        f.name: np.array(layer["tree"][f.name], dtypes.get(f.name, np.int64)) for f in fields(Tree)
+    }
     result = Layer(_shape(layer["shape"]), _typed(bool, layer["hidden"]), Tree(**arrays))
     tree, count = result.tree, result.tree.neuron.size
     _require(count > 0 and all(array.shape == (count,) for array in arrays.values()), "a tree's arrays differ in size")

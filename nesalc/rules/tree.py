@@ -51,10 +51,6 @@ class Tree:
             support=nodes.n_node_samples.copy(),
         )
 
-    @property
-    def tested_neurons(self) -> Array:
-        return np.unique(self.neuron[self.neuron != LEAF])
-
     def leaves_of(self, activations: Array) -> Array:
         """The leaf that each row reaches."""
         nodes = np.zeros(len(activations), dtype=int)

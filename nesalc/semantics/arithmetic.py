@@ -1,7 +1,6 @@
 """Linear arithmetic on reals, with the language's stricter broadcasting."""
 
 import math
-import operator
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
@@ -52,7 +51,7 @@ def _spread(constant: Exact, shape: Shape) -> Exact:
 
 def add(terms: Sequence[Real]) -> Real:
     """One pass over all terms, so that a long sum takes linear time."""
-    reduce(common_shape, map(shape_of, terms), ())
+    reduce(common_shape, [(), *map(shape_of, terms)])
     constant: Real = 0
     for term in terms:
         if isinstance(term, Scalar) and isinstance(constant, Scalar):
@@ -124,7 +123,7 @@ def maximum(reals: Sequence[Real]) -> Real:
 
 
 def minimum(reals: Sequence[Real]) -> Real:
-    return -maximum(list(map(operator.neg, reals)))
+    return -maximum([-real for real in reals])
 
 
 def select(condition: Formula, then: Real, otherwise: Real) -> Real:

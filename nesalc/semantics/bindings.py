@@ -28,11 +28,10 @@ class Binder:
 
     def network(self, node: ast.Network, source: Source) -> NamedNetwork:
         name = node.name.text
-        model = self._options.models.get(name)
-        if model is None:
-            model = self._path(node, source)
+        model = self._options.models[name] if name in self._options.models else self._path(node, source)
+        first, last = (None if cut is None else cut.text for cut in (node.first, node.last))
         with reported_at(source.span(ast.Node(node.path.start, node.end))):
-            network = load_network(model, node.first and node.first.text, node.last and node.last.text)
+            network = load_network(model, first, last)
             self.files.update(dict.fromkeys(network_files(model) if isinstance(model, Path) else ()))
         return NamedNetwork(name, network)
 

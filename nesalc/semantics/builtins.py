@@ -94,7 +94,7 @@ def _range(*bounds: Real) -> Real:
         raise Fault("the step of `range` cannot be zero")
     count = max(0, math.ceil(Fraction(stop - start) / step))
     check_size(count)
-    if isinstance(start, int) and isinstance(step, int) and max(abs(start), abs(stop), abs(step)) < 2**53:
+    if isinstance(start, int) and isinstance(step, int) and all(-(2**53) < n < 2**53 for n in (start, stop, step)):
         return Exact(start + step * np.arange(count))
     steps = Exact(np.arange(count))
     return steps if count == 0 else arithmetic.add([arithmetic.multiply(steps, step), start])

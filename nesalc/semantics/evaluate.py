@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -84,7 +85,8 @@ class Evaluator:
 
     def _each(self, nodes: Sequence[ast.Node], scope: Scope, expect: Callable[[Any], T]) -> list[T]:
         """Goes on after a faulty operand of the user's own expression, to report the others too."""
-        values, errors = [], []
+        values: list[T] = []
+        errors: list[Diagnostic] = []
         for node in nodes:
             try:
                 values.append(self.evaluate(node, scope, expect))
@@ -143,7 +145,8 @@ class Evaluator:
     def _subscript(self, node: ast.Node, length: int, scope: Scope) -> object:
         if not isinstance(node, ast.Slice):
             return self.evaluate(node, scope, lambda value: shaping.subscript(value, length))
-        bounds = [each and self.evaluate(each, scope, lambda v: as_integer(v, "an index")) for each in node.bounds]
+        as_index = partial(as_integer, role="an index")
+        bounds = [None if each is None else self.evaluate(each, scope, as_index) for each in node.bounds]
         return shaping.checked_slice(bounds, length)
 
     def _call(self, node: ast.Call, scope: Scope) -> Value:

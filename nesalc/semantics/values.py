@@ -151,5 +151,5 @@ def describe(value: Value) -> str:
 
 
 def show_number(scalar: Scalar) -> str:
-    small_integer = scalar.denominator == 1 and abs(scalar) < 10**15
+    small_integer = scalar.denominator == 1 and abs(scalar.numerator) < 10**15
     return f"{scalar.numerator:,}" if small_integer else f"{float(as_exact(scalar).floats):.10g}"

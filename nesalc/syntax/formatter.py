@@ -119,5 +119,5 @@ class _Layout:
         if token.value in ("(", "[") and after_operand:
             return False
         if token.value == ":":
-            return previous.value == ","
+            return str(previous) == ","
         return not (previous.value == ":" and self._brackets and self._brackets[-1].sign == "[")

@@ -27,7 +27,9 @@ def place_of(first: Any, last: Any = None) -> ast.Node:
     """The stretch of text from one token or node to another."""
     last = first if last is None else last
     start = first.start_pos if isinstance(first, Token) else first.start
-    return ast.Node(start, last.end_pos if isinstance(last, Token) else last.end)
+    end = last.end_pos if isinstance(last, Token) else last.end
+    assert start is not None and end is not None
+    return ast.Node(start, end)
 
 
 def name_of(token: Token) -> ast.Name:

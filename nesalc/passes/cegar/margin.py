@@ -42,7 +42,8 @@ def gradient(
     for term in reversed(graph.walk([formula])):
         if term in pending and not isinstance(term, Input):
             hand_down(pending, term, _shares(term, pending.pop(term), values, found))
-    return np.nan_to_num(np.vstack([pending.get(each, np.zeros((each.size, batch))) for each in inputs]))
+    gradient = np.vstack([pending.get(each, np.zeros((each.size, batch))) for each in inputs])
+    return np.asarray(np.nan_to_num(gradient))
 
 
 def _shares(term: Term, slope: Array, values: Mapping[Term, Array], found: Mapping[Term, Array]) -> list[Any]:
