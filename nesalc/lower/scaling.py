@@ -18,6 +18,8 @@ NEGLIGIBLE = 2.0**-20
 
 _PADDING = 2.0**-4  # Keeps every solution well inside the derived bounds, and those bounds apart.
 _LEAST_COEFFICIENT = 2.0**-23  # Solvers drop much smaller ones without a word.
+# Marabou fixes a variable narrower than 1e-5, and its equation would then fix the variables that it reads.
+_NARROWEST = 2.0**-13
 _LEAST_UNIT = 2.0**-200
 _ROUNDING = 2.0**-24  # The share of a unit that a row's rounding error may take.
 
@@ -131,11 +133,15 @@ class _Frame:
         shifts = np.bincount(matrix.rows, matrix.values.floats * centres[matrix.columns], matrix.height)
         offsets = (shifts + layer.rows.offset.floats - centres[targets]) / units
         values = terms / units[matrix.rows]
-        kept = abs(values) >= _LEAST_COEFFICIENT
+        low, high = ((side[targets] - centres[targets]) / units for side in (self.lower, self.upper))
+        is_narrow = high - low < _NARROWEST  # Such a target becomes any value within its bounds.
+        kept = (abs(values) >= _LEAST_COEFFICIENT) & ~is_narrow[matrix.rows]
         reach = np.maximum(self.upper - centres, centres - self.lower) / self.units
         dropped = np.bincount(matrix.rows[~kept], abs(values[~kept]) * reach[matrix.columns[~kept]], matrix.height)
         starts = np.searchsorted(matrix.rows[kept], np.arange(matrix.height + 1))
-        return Equations(targets, starts, matrix.columns[kept], values[kept], offsets, rounding / units + dropped)
+        offsets = np.where(is_narrow, (low + high) / 2, offsets)
+        errors = rounding / units + np.where(is_narrow, (high - low) / 2, dropped)
+        return Equations(targets, starts, matrix.columns[kept], values[kept], offsets, errors)
 
     def _rounding_error(self, rows: Rows) -> Array:
         matrix = rows.matrix

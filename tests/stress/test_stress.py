@@ -30,6 +30,13 @@ def test_auto_decides_a_piecewise_linear_query_as_the_oracle_does(seed):
     assert (finding.unknown, finding.disagreement) == (None, None)
 
 
+@pytest.mark.parametrize(("seed", "check"), [(20310, "emit-marabou")])
+def test_an_earlier_disagreement_is_gone(seed, check):
+    if check not in CHECKS:
+        pytest.skip("Marabou is not installed")
+    assert list(disagreements([seed], [check])) == []
+
+
 def test_the_command_counts_its_checks(capsys):
     assert main(["--queries=4", "--seed=100", "--jobs=1"]) == 0
     summary = capsys.readouterr().out.splitlines()[-1]
