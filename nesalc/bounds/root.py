@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nesalc.bounds.arrays import Arrays, Values
+from nesalc.bounds.arrays import Arrays
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.condense import condense
 from nesalc.bounds.dual import Dual, Pace
@@ -51,6 +51,11 @@ class Root:
     def undecided_count(self) -> int:
         return sum(map(len, self.undecided.values()))
 
+    @property
+    def tightening_cost(self) -> int:
+        """A pass for each undecided neuron that intervals do not bound exactly, in multiplications."""
+        return self.circuit.cost * sum(map(len, list(self.undecided.values())[1:]))
+
     def row_bounds(self, budget: Budget) -> Array:
         """Lower bounds on the rows, as a column."""
         arrays, everything = self.sweep.circuit.arrays, np.arange(self.circuit.stages[-1].size)[:, None]
@@ -84,11 +89,15 @@ class Root:
             parallel_map(partial(self._tighten, bounds, index, pace, budget), chunks, budget)
         return self._with(self.circuit, bounds, budget)
 
+    def both_signs(self, index: int, neurons: Array) -> Array:
+        """Objectives on a stage: a column for each of these neurons, and then one for each negated."""
+        objective = np.zeros((self.circuit.stages[index].size, 2 * len(neurons)))
+        objective[np.tile(neurons, 2), np.arange(2 * len(neurons))] = np.repeat([1, -1], len(neurons))
+        return objective
+
     def _tighten(self, bounds: list[Bounds], index: int, pace: Pace, budget: Budget, neurons: Array) -> None:
         budget.check()
-        count = len(neurons)
-        objective: dict[int, Values] = {index: np.zeros((self.circuit.stages[index].size, 2 * count))}
-        objective[index][np.tile(neurons, 2), np.arange(2 * count)] = np.repeat([1, -1], count)
+        count, objective = len(neurons), {index: self.both_signs(index, neurons)}
         fast = Dual(self.fast, bounds, {}, objective)
         setting, _ = fast.ascend(fast.default_setting(), pace)
         exact = self.sweep.circuit

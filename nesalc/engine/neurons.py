@@ -59,14 +59,14 @@ class NeuronSearch(Search):
             "bound": np.full(len(cases), -np.inf),
         }
 
-    def _dual(self, branches: Branches, exact: bool = False) -> Dual:
+    def _dual(self, branches: Branches, exact: bool = False, objective: dict[int, Array] | None = None) -> Dual:
         bounds = list(self._root.bounds)
         for index, part in self._slices.items():
             bounds[index] = Bounds(branches["lower"][part], branches["upper"][part])
         sides = {
             index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()
         }
-        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, {})
+        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, objective or {})
 
     def _setting(self, branches: Branches) -> Setting:
         put = self._root.fast.arrays.put
@@ -75,8 +75,13 @@ class NeuronSearch(Search):
         return Setting(knobs, {index: put(branches["multipliers"][self._slices[index]]) for index in used})
 
     def expand(self, branches: Branches, budget: Budget) -> Branches:
+        branches = self._still_open(branches, _PACE)
+        return self._split(branches) if count(branches) else branches
+
+    def _still_open(self, branches: Branches, pace: Pace) -> Branches:
+        """Those that an optimised bound does not close, the most doubtful last."""
         get = self._root.fast.arrays.get
-        pace = _PACE if np.isfinite(branches["bound"]).all() else _FIRST_PACE
+        pace = pace if np.isfinite(branches["bound"]).all() else _FIRST_PACE
         setting, values = self._dual(branches).ascend(self._setting(branches), pace, enough=0)
         for name, part in zip(("knobs", "multipliers"), setting, strict=True):
             for index, found in part.items():
@@ -88,8 +93,7 @@ class NeuronSearch(Search):
                 self._dual(closing, exact=True).certify(self._setting(closing), self._root.sweep.errors)
             )
         still_open = np.flatnonzero(bound <= 0)
-        branches = take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
-        return self._split(branches) if count(branches) else branches
+        return take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
 
     def _split(self, branches: Branches) -> Branches:
         dual = self._dual(branches)

@@ -15,6 +15,7 @@ from nesalc.engine.attack import Attack
 from nesalc.engine.boxes import BoxSearch
 from nesalc.engine.neurons import NeuronSearch
 from nesalc.engine.problem import Problem
+from nesalc.engine.tightening import TighteningSearch
 from nesalc.engine.turns import Turns
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Function
@@ -29,6 +30,8 @@ _FEW_NEURONS = 120  # Up to here, a linear program for each branch pays.
 _MANY_ROWS = 16
 _HEAD_START = 0.3  # Seconds in which a search of few variables has no rival.
 _ATTACK_SHARE = 0.1
+_CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
+_GLANCE_SECONDS = 0.03  # For each such quarter.
 
 
 @dataclass(frozen=True)
@@ -137,13 +140,22 @@ class Strategy:
         if self._has_few_variables and root.undecided_count > _FEW_NEURONS:
             return False
         self._keep_attacking()
-        root = root.condensed(budget).tightened(Pace(10), budget).condensed(budget)
+        root = root.condensed(budget)
+        if root.tightening_cost > _CHEAP_TIGHTENING and self._proves_untightened(root, cases):
+            return True
+        root = root.tightened(Pace(10), budget).condensed(budget)
         cases, status = self._open_cases(root, cases)
         if not len(cases):
             return True
         yield status
         self._add_neuron_searches(root, cases)
         return False
+
+    def _proves_untightened(self, root: Root, cases: Array) -> bool:
+        """A search for a fraction of the time that tightening would take."""
+        search = NeuronSearch(self._problem, root, cases, self._attack)
+        search.run(self._budget, _GLANCE_SECONDS * root.tightening_cost / _CHEAP_TIGHTENING)
+        return search.is_exhausted and not search.stuck
 
     def _add_neuron_searches(self, root: Root, cases: Array) -> None:
         only_relus = all(stage.function in (None, Function.RELU) for stage in root.circuit.stages)
@@ -155,3 +167,5 @@ class Strategy:
             self._turns.add(SimplexSearch(self._problem, root, cases, self._attack), is_coupled)
         if not self._has_few_variables:
             self._turns.add(NeuronSearch(self._problem, root, cases, self._attack))
+            if 0 < root.tightening_cost <= _CHEAP_TIGHTENING:
+                self._turns.add(TighteningSearch(self._problem, root, cases, self._attack), is_favourite=True)

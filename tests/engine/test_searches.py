@@ -14,6 +14,7 @@ from nesalc.engine.chart import chart_of
 from nesalc.engine.neurons import NeuronSearch
 from nesalc.engine.problem import Found, Problem
 from nesalc.engine.simplex import SimplexSearch
+from nesalc.engine.tightening import TighteningSearch
 from nesalc.ir import build, logic
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Exact
@@ -64,6 +65,7 @@ SEARCHES = {
         problem, problem.differential or problem.circuit, Attack(problem), device
     ),
     "neurons": on_neurons(NeuronSearch),
+    "tightening": on_neurons(TighteningSearch),
     "simplex": on_neurons(SimplexSearch),
 }
 
@@ -84,7 +86,7 @@ def test_a_search_proves_what_is_true(name, device):
         node, _, maximum = subject(seed)
         proofs += is_proved(SEARCHES[name](problem_of(node, maximum + Fraction(1, 10)), device), cores=1 + seed % 3)
     # Gradient steps on multipliers need not converge, so that search may get stuck.
-    assert proofs >= len(SEEDS) - (name == "neurons")
+    assert proofs >= len(SEEDS) - (name in ("neurons", "tightening"))
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -93,7 +95,7 @@ def test_bounds_alone_never_prove_what_is_barely_false(name):
         for seed in SEEDS:
             node, _, maximum = subject(seed)
             search = SEARCHES[name](problem_of(node, maximum - Fraction(1, 10**13)), "cpu")
-            assert not is_proved(search, most_branches=1500)
+            assert not is_proved(search, most_branches=150 if name == "tightening" else 1500)
 
 
 @pytest.mark.parametrize("name", ["boxes", "differences", "simplex"])
