@@ -31,7 +31,8 @@ _MANY_ROWS = 16
 _HEAD_START = 0.3  # Seconds in which a search of few variables has no rival.
 _ATTACK_SHARE = 0.1
 _CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
-_GLANCE_SECONDS = 0.03  # For each such quarter.
+_SIMPLEX_SECONDS = 3e-7  # For each of those units.
+_GLANCE_SECONDS = 0.03  # For each `_CHEAP_TIGHTENING`.
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,7 @@ class Strategy:
         if not len(cases):
             return True
         yield status
-        self._add_neuron_searches(root, cases)
-        return False
+        return (yield from self._start_neuron_searches(root, cases))
 
     def _proves_untightened(self, root: Root, cases: Array) -> bool:
         """A search for a fraction of the time that tightening would take."""
@@ -157,15 +157,20 @@ class Strategy:
         search.run(self._budget, _GLANCE_SECONDS * root.tightening_cost / _CHEAP_TIGHTENING)
         return search.is_exhausted and not search.stuck
 
-    def _add_neuron_searches(self, root: Root, cases: Array) -> None:
+    def _start_neuron_searches(self, root: Root, cases: Array) -> Generator[Status, None, bool]:
+        arguments = self._problem, root, cases, self._attack
+        if not self._has_few_variables:
+            self._turns.add(NeuronSearch(*arguments))
+            if 0 < root.tightening_cost <= _CHEAP_TIGHTENING:
+                self._turns.add(TighteningSearch(*arguments), is_favourite=True)
         only_relus = all(stage.function in (None, Function.RELU) for stage in root.circuit.stages)
         if only_relus and root.undecided_count <= _FEW_NEURONS:
-            from nesalc.engine.simplex import SimplexSearch
-
             # Only a linear program makes full use of twins and of many constraints.
             is_coupled = len(self._circuits) > 1 or len(self._problem.cases.common) > _MANY_ROWS
-            self._turns.add(SimplexSearch(self._problem, root, cases, self._attack), is_coupled)
-        if not self._has_few_variables:
-            self._turns.add(NeuronSearch(self._problem, root, cases, self._attack))
-            if 0 < root.tightening_cost <= _CHEAP_TIGHTENING:
-                self._turns.add(TighteningSearch(self._problem, root, cases, self._attack), is_favourite=True)
+            # Its first turn is long and cannot be cut short, so the others get about as much time before it.
+            if not is_coupled and (yield from self._take_turns(_SIMPLEX_SECONDS * root.tightening_cost)):
+                return True
+            from nesalc.engine.simplex import SimplexSearch
+
+            self._turns.add(SimplexSearch(*arguments), is_coupled)
+        return False

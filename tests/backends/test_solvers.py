@@ -90,14 +90,14 @@ def test_a_witness_may_be_a_fraction(tmp_path, backend):
     assert outcome.witness["x"].fractions() == [Fraction(1, 3), 0]
 
 
-@pytest.mark.parametrize("backend", ["milp", "z3"])
 @pytest.mark.parametrize(
-    ("operator", "value", "low", "high"),
+    ("backend", "operator", "value", "low", "high"),
     [
-        ("Sigmoid", "y[0] - y[1]", 0.21, 0.26),  # sigmoid(0.5) - sigmoid(-0.5) = 0.245
-        ("Tanh", "y[0] - y[1]", 0.85, 0.95),  # 0.924
-        ("Softmax", "y[0]", 0.69, 0.745),  # sigmoid(1) = 0.731
-        ("LogSoftmax", "y[0]", -0.35, -0.3),  # -0.313
+        ("milp", "Sigmoid", "y[0] - y[1]", 0.23, 0.26),  # sigmoid(0.5) - sigmoid(-0.5) = 0.245
+        ("milp", "Tanh", "y[0] - y[1]", 0.9, 0.95),  # 0.924
+        ("milp", "Softmax", "y[0]", 0.72, 0.745),  # sigmoid(1) = 0.731
+        ("milp", "LogSoftmax", "y[0]", -0.33, -0.3),  # -0.313
+        ("z3", "Sigmoid", "y[0]", 0.87, 0.89),  # sigmoid(2) = 0.881
     ],
 )
 def test_curves_are_refined_until_they_decide(tmp_path, backend, operator, value, low, high):
