@@ -12,8 +12,10 @@ import numpy as np
 
 from nesalc.bounds.arrays import Arrays, Values
 from nesalc.bounds.circuit import Circuit
+from nesalc.bounds.cuts import STAGE as CUT_STAGE
+from nesalc.bounds.cuts import Cuts
 from nesalc.bounds.relaxations import Line, Relaxation, relax
-from nesalc.bounds.sweep import Bounds, pull_back
+from nesalc.bounds.sweep import Bounds, accumulate, pull_back
 
 
 class Setting(NamedTuple):
@@ -30,6 +32,7 @@ class Trace:
     value: Values
     coefficients: dict[int, Values] = field(default_factory=dict)  # On each stage's result.
     lines: dict[int, Line] = field(default_factory=dict)
+    cut: list[tuple[Cuts, Values]] = field(default_factory=list)  # The coefficients that went to each set of cuts.
 
 
 class Pace(NamedTuple):
@@ -61,8 +64,14 @@ class Dual:
     """
 
     def __init__(
-        self, circuit: Circuit, bounds: Sequence[Bounds], sides: Mapping[int, Values], objective: Mapping[int, Values]
+        self,
+        circuit: Circuit,
+        bounds: Sequence[Bounds],
+        sides: Mapping[int, Values],
+        objective: Mapping[int, Values],
+        cuts: Sequence[tuple[Cuts, Values]] = (),
     ) -> None:
+        """Each of `cuts` comes with the columns that use it in place of chords. No column uses two."""
         self._circuit, put, xp = circuit, circuit.arrays.put, circuit.arrays.xp
         self._links = [stage.links for stage in circuit.stages]
         self._sides = {index: put(side) for index, side in sides.items()}
@@ -80,6 +89,9 @@ class Dual:
             for index, stage in enumerate(circuit.stages[: self._top])
             if stage.function is not None
         }
+        self._cuts = [
+            (each, each.present * put(columns) * put(self.relaxations[CUT_STAGE].doubt() > 0)) for each, columns in cuts
+        ]
 
     def default_setting(self) -> Setting:
         zero = self._circuit.arrays.zeros(1, self._batch)
@@ -103,6 +115,8 @@ class Dual:
             if index in self.relaxations:
                 line = self.relaxations[index].line(setting.knobs[index], arrays.put(weights > 0))
                 trace.lines[index], trace.coefficients[index] = line, weights * 1
+                if index == CUT_STAGE:
+                    self._divert(weights, trace, pending)
                 offsets = weights * line.offset
                 trace.value += offsets.sum(0)
                 weights *= line.slope
@@ -122,6 +136,15 @@ class Dual:
         trace.value = arrays.as_lower_bound(trace.value)
         return trace
 
+    def _divert(self, weights: Values, trace: Trace, pending: dict[int, Values]) -> None:
+        """Move the negative coefficients of neurons that have a cut onto the variables."""
+        for cuts, usable in self._cuts:
+            taken = weights.clip(max=0) * usable
+            weights -= taken
+            accumulate(pending, 0, cuts.slopes.pull(taken))
+            trace.value += (cuts.offset.T @ taken)[0]
+            trace.cut.append((cuts, taken))
+
     def certify(self, setting: Setting, errors: Sequence[Values]) -> Values:
         put = self._circuit.arrays.put
         knobs = {index: put(values).clip(0, 1) for index, values in setting.knobs.items()}
@@ -138,6 +161,8 @@ class Dual:
             argument, line = self._circuit.stages[index].argument(results), trace.lines.get(index)
             arguments.append(argument)
             results.append(argument if line is None else line.slope * argument + line.offset)
+            for cuts, taken in trace.cut if index == CUT_STAGE else ():
+                results[index] = arrays.xp.where(taken < 0, cuts.slopes.push(results[0]) + cuts.offset, results[index])
         return arguments
 
     def ascend(self, start: Setting, pace: Pace, enough: float = np.inf) -> tuple[Setting, Values]:

@@ -161,11 +161,16 @@ class Convolution(Operator):
 
 
 def from_sparse(matrix: Sparse) -> Operator:
-    shape, values = (matrix.height, matrix.width), matrix.values.floats
-    if _better_sparse(matrix.count, math.prod(shape)):
-        return _sparse((values, (matrix.rows, matrix.columns)), shape)
+    return from_entries(matrix.rows, matrix.columns, matrix.values.floats, (matrix.height, matrix.width))
+
+
+def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Operator:
+    """No two entries that are not zero may share a place."""
+    rows, columns, values = (part[values != 0] for part in (rows, columns, values))
+    if _better_sparse(len(values), math.prod(shape)):
+        return _sparse((values, (rows, columns)), shape)
     weight = np.zeros(shape)
-    weight[matrix.rows, matrix.columns] = values
+    weight[rows, columns] = values
     return Matrix(weight)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from nesalc.bounds.arrays import Arrays
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.condense import condense
+from nesalc.bounds.cuts import STAGE, FirstLayer
 from nesalc.bounds.dual import Dual, Pace
 from nesalc.bounds.relaxations import relax
 from nesalc.bounds.sweep import Bounds, Sweep
@@ -46,6 +47,14 @@ class Root:
             for index, stage in enumerate(self.circuit.stages)
             if stage.function is not None
         }
+
+    @cached_property
+    def first_layer(self) -> FirstLayer | None:
+        """Its undecided neurons, if cuts would bound them better."""
+        if STAGE not in self.undecided:
+            return None
+        errors = self.sweep.circuit.arrays.get(self.sweep.errors[STAGE])
+        return FirstLayer.of(self.circuit, self.undecided[STAGE], self.bounds[0], errors)
 
     @property
     def undecided_count(self) -> int:

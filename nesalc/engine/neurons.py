@@ -3,6 +3,7 @@
 import numpy as np
 
 from nesalc.bounds.arrays import singles_below
+from nesalc.bounds.cuts import STAGE, Cuts, FirstLayer
 from nesalc.bounds.dual import Dual, Pace, Setting, Trace
 from nesalc.bounds.root import Root
 from nesalc.bounds.sweep import Bounds
@@ -34,6 +35,8 @@ class NeuronSearch(Search):
         self._slices = {index: slice(end - stages[index].size, end) for index, end in zip(indices, ends, strict=True)}
         self._is_relu = np.concatenate([np.full(stages[i].size, stages[i].function is Function.RELU) for i in indices])
         self._rows = self._slices[self._last]
+        self._cuts: dict[int, tuple[Cuts, Cuts]] = {}  # By case, in single and in double precision.
+        self._fitted: set[int] = set()
         batch = np.clip(_BATCH_NEURONS // ends[-1], 16, 512) * root.fast.arrays.batch_scale
         super().__init__(self._roots(cases), int(batch))
 
@@ -66,7 +69,9 @@ class NeuronSearch(Search):
         sides = {
             index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()
         }
-        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, objective or {})
+        cases = [case for case in set(branches["case"].tolist()) if case in self._cuts]
+        cuts = [(self._cuts[case][exact], branches["case"] == case) for case in cases]
+        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, objective or {}, cuts)
 
     def _setting(self, branches: Branches) -> Setting:
         put = self._root.fast.arrays.put
@@ -75,8 +80,19 @@ class NeuronSearch(Search):
         return Setting(knobs, {index: put(branches["multipliers"][self._slices[index]]) for index in used})
 
     def expand(self, branches: Branches, budget: Budget) -> Branches:
-        branches = self._still_open(branches, _PACE)
+        branches = self._open_with_cuts(branches, _PACE, budget)
         return self._split(branches) if count(branches) else branches
+
+    def _open_with_cuts(self, branches: Branches, pace: Pace, budget: Budget) -> Branches:
+        """A case gets its cuts when it first stays open. Fitting them again deeper down gains nothing."""
+        branches = self._still_open(branches, pace)
+        new = [index for index, case in enumerate(branches["case"]) if case not in self._fitted]
+        if not new or (layer := self._root.first_layer) is None:
+            return branches
+        for index in new:
+            budget.check()
+            self._fit_cuts(take(branches, slice(index, index + 1)), layer)
+        return self._still_open(branches, pace)
 
     def _still_open(self, branches: Branches, pace: Pace) -> Branches:
         """Those that an optimised bound does not close, the most doubtful last."""
@@ -94,6 +110,18 @@ class NeuronSearch(Search):
             )
         still_open = np.flatnonzero(bound <= 0)
         return take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
+
+    def _fit_cuts(self, branch: Branches, layer: FirstLayer) -> None:
+        """Give the branch's case the cuts that suit this branch."""
+        get, case = self._root.fast.arrays.get, int(branch["case"][0])
+        trace = self._dual(branch).trace(self._setting(branch))
+        self._fitted.add(case)
+        if STAGE in trace.coefficients:
+            prices = get(trace.coefficients[STAGE]) * self._splittable(branch)[self._slices[STAGE]]
+            on_arguments = prices * get(trace.lines[STAGE].slope)
+            cuts, knobs = layer.cuts_for(prices[:, 0], on_arguments[:, 0], get(trace.coefficients[0])[:, 0])
+            branch["knobs"][layer.neurons, 0] = knobs
+            self._cuts[case] = cuts.to(self._root.fast.arrays), cuts.to(self._root.sweep.circuit.arrays)
 
     def _split(self, branches: Branches) -> Branches:
         dual = self._dual(branches)

@@ -29,7 +29,7 @@ class TighteningSearch(NeuronSearch):
         self.batch = 1
 
     def expand(self, branches: Branches, budget: Budget) -> Branches:
-        if not count(branch := self._still_open(branches, _CASE_PACE)):
+        if not count(branch := self._open_with_cuts(branches, _CASE_PACE, budget)):
             return branch
         gap = -branch["bound"][0]
         for index in self._root.undecided:
