@@ -28,8 +28,17 @@ class Root:
     sweep: Sweep  # Of that circuit on the device.
 
     @staticmethod
-    def of(circuit: Circuit, box: Bounds, device: str, budget: Budget) -> Root:
-        return Root(circuit, Sweep(circuit.to(Arrays(device)), box, budget))
+    def of(
+        circuit: Circuit,
+        box: Bounds,
+        device: str,
+        budget: Budget,
+        known: list[Bounds] | None = None,
+        tighten: bool = True,
+    ) -> Root:
+        arrays = Arrays(device)
+        known = known and [Bounds(*map(arrays.put, each)) for each in known]
+        return Root(circuit, Sweep(circuit.to(arrays), box, budget, known, tighten))
 
     @cached_property
     def bounds(self) -> list[Bounds]:
@@ -77,9 +86,7 @@ class Root:
         return np.vstack(parts).clip(min=self.bounds[-1].lower)
 
     def _with(self, circuit: Circuit, bounds: list[Bounds], budget: Budget) -> Root:
-        arrays = self.sweep.circuit.arrays
-        known = [Bounds(*map(arrays.put, each)) for each in bounds]
-        return Root(circuit, Sweep(circuit.to(arrays), bounds[0], budget, known, tighten=False))
+        return Root.of(circuit, bounds[0], self.sweep.circuit.arrays.device, budget, bounds, tighten=False)
 
     def condensed(self, budget: Budget) -> Root:
         smaller = condense(self.sweep, budget)

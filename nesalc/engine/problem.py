@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nesalc.bounds.circuit import Circuit, build_circuit
+from nesalc.bounds.maxima import bounds_through_maxima
 from nesalc.bounds.sweep import Bounds
 from nesalc.bounds.twins import kin_of, with_differences
 from nesalc.engine.cases import Cases, cases_of
@@ -41,13 +42,17 @@ class Problem:
     query: Query
     region: Box  # On the query's own inputs.
     chart: Chart
-    rows: Node
+    stated_rows: Node
     cases: Cases
 
     @staticmethod
     def of(query: Query, region: Box, chart: Chart) -> Problem:
-        rows, cases = cases_of(chart.rest)
-        return Problem(query, region, chart, graph.rewrite([rows], expand)[0], cases)
+        return Problem(query, region, chart, *cases_of(chart.rest))
+
+    @cached_property
+    def rows(self) -> Node:
+        """In affine maps and activations alone."""
+        return graph.rewrite([self.stated_rows], expand)[0]
 
     @cached_property
     def box(self) -> Bounds:
@@ -73,8 +78,17 @@ class Problem:
         return bool(np.isfinite(self.box).all())
 
     @cached_property
+    def _circuit_and_places(self) -> tuple[Circuit, dict[Term, int]]:
+        return build_circuit(self.chart.variables, self.rows, kin_of(self.rows))
+
+    @property
     def circuit(self) -> Circuit:
-        return build_circuit(self.chart.variables, self.rows, kin_of(self.rows))[0]
+        return self._circuit_and_places[0]
+
+    @cached_property
+    def known(self) -> list[Bounds] | None:
+        """Bounds on the circuit's stages that it would not find itself."""
+        return bounds_through_maxima(self.chart.variables, self.stated_rows, self.box, *self._circuit_and_places)
 
     @cached_property
     def differential(self) -> Circuit | None:

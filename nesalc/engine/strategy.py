@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _FEW_NEURONS = 120  # Up to here, a linear program for each branch pays.
 _MANY_ROWS = 16
 _HEAD_START = 0.3  # Seconds in which a search of few variables has no rival.
 _ATTACK_SHARE = 0.1
+_LARGE_CIRCUIT = 10**6  # From this cost on, intervals are so much cheaper that they get a try of their own.
 _CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
 _SIMPLEX_SECONDS = 3e-7  # For each of those units.
 _GLANCE_SECONDS = 0.03  # For each `_CHEAP_TIGHTENING`.
@@ -130,10 +131,8 @@ class Strategy:
 
     def _bound_whole_box(self) -> Generator[Status, None, bool]:
         """Whether ever dearer bounds on the whole box prove it. If not, the searches on neurons join in."""
-        problem, budget = self._problem, self._budget
-        cases = np.arange(len(problem.cases))
-        for circuit in self._circuits:
-            root = Root.of(circuit, problem.box, self._options.device, budget)
+        budget, cases = self._budget, np.arange(len(self._problem.cases))
+        for root in self._first_roots():
             cases, status = self._open_cases(root, cases)
             if not len(cases):
                 return True
@@ -150,6 +149,14 @@ class Strategy:
             return True
         yield status
         return (yield from self._start_neuron_searches(root, cases))
+
+    def _first_roots(self) -> Iterator[Root]:
+        problem = self._problem
+        root_of = partial(Root.of, box=problem.box, device=self._options.device, budget=self._budget)
+        if problem.circuit.cost > _LARGE_CIRCUIT:
+            yield root_of(problem.circuit, known=problem.known, tighten=False)
+        for circuit in self._circuits:
+            yield root_of(circuit, known=problem.known if circuit is problem.circuit else None)
 
     def _proves_untightened(self, root: Root, cases: Array) -> bool:
         """A search for a fraction of the time that tightening would take."""

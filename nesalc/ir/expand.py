@@ -1,5 +1,7 @@
 """Rewrites of `Max`, `Softmax` and `Output` into affine maps and activations, for consumers that know only those."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nesalc.ir import build
@@ -20,18 +22,25 @@ def expand(term: Term) -> Term:
 
 
 def max_as_relus(node: Max) -> Node:
-    """A tournament, with max(a, b) = b + relu(a - b)."""
+    return _tournament(node, lambda first, second: second + (first - second).apply(Function.RELU))
+
+
+def max_as_pairs(node: Max) -> Node:
+    """The same tournament as that of `max_as_relus`, with each round left as a maximum of two."""
+    return _tournament(node, lambda first, second: Tensor.join([first, second], np.dstack).max([2]))
+
+
+def _tournament(node: Max, larger: Callable[[Tensor, Tensor], Tensor]) -> Node:
     terms, offset = build.affine_parts(node.operand)
     if len(terms) == 1 and not offset.signs().any():
         matrix, source = terms[0]
         copies = matrix.values.is_double and (matrix.row_counts == 1).all() and (matrix.values.floats == 1).all()
         if copies and isinstance(source, Activation) and source.function is Function.RELU:
             # Pooling first leaves one ReLU for each window in place of one for each pixel.
-            return build.relu(max_as_relus(Max(build.linear(matrix, source.operand), node.width)))
+            return build.relu(_tournament(Max(build.linear(matrix, source.operand), node.width), larger))
     field = Tensor(node.operand, (node.size, node.width))
     while (width := field.shape[1]) > 1:
-        first, second = field[:, : width - 1 : 2], field[:, 1::2]
-        winners = second + (first - second).apply(Function.RELU)
+        winners = larger(field[:, : width - 1 : 2], field[:, 1::2])
         field = Tensor.join([winners, field[:, -1:]], np.hstack) if width % 2 else winners
     return field.node
 

@@ -17,6 +17,8 @@ from tests.support.layered import Layered
 X = Input("x", (5,))
 NEURONS = 8
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
 exact = np.vectorize(Fraction, otypes=[object])
 
 
