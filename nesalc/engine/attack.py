@@ -15,6 +15,7 @@ from nesalc.outcome import Budget
 # Steps taken after the first hit, since a witness with a margin survives the runtime's rounding.
 _DEEPENING = 4
 _MOST_REFUSALS = 12
+_PROBE_POINTS, _PROBE_STARTS = 2048, 64
 _CLOSE = 1e-7
 
 
@@ -127,6 +128,16 @@ class Attack:
             np.float32
         )
         self.descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
+
+    def search_among(self, parts: Bounds, box: Bounds) -> None:
+        """Descend in small steps from the best of some random points in these parts of the box."""
+        widths = parts.upper - parts.lower
+        chosen = self._random.integers(widths.shape[1], size=_PROBE_POINTS)
+        points = parts.lower[:, chosen] + self._random.random((len(widths), _PROBE_POINTS)) * widths[:, chosen]
+        margins = self.try_points(points, box)
+        best = np.argsort(margins.min(axis=0))[:_PROBE_STARTS]
+        first_steps = np.exp(self._random.uniform(-5, -1.5, len(best))).astype(np.float32)
+        self.descend(points[:, best], margins.argmin(axis=0)[best], box, 30, first_steps)
 
 
 def _fits_singles(box: Bounds) -> bool:

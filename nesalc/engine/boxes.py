@@ -12,6 +12,7 @@ from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 
 _BATCH_NEURONS = 60_000
+_SECONDS_PER_PROBE = 0.1
 _DEEPEST = 200
 _ROUNDING_SHARE = 0.25  # A branch turns to double precision once rounding is this much of what it lacks.
 _SLOPE_WEIGHT = 0.1  # The bound's own slope chooses a split only where the relaxations lose little.
@@ -36,6 +37,13 @@ class BoxSearch(Search):
             "bound": np.full(1, -np.inf),
         }
         super().__init__(root, max(8, _BATCH_NEURONS * Arrays(device).batch_scale // int(self._ends[-1])))
+
+    def run(self, budget: Budget, seconds: float) -> None:
+        """Depth first can stay long in a part that barely holds, so the attack looks at all that is open."""
+        super().run(budget, seconds)
+        for _ in range(int(seconds / _SECONDS_PER_PROBE) if self._stack else 0):
+            sides = (np.hstack([branches[name] for branches in self._stack]) for name in ("lower", "upper"))
+            self._attack.search_among(Bounds(*sides), self._problem.box)
 
     def expand(self, branches: Branches, budget: Budget) -> Branches:
         circuit = self._circuits[bool(branches["single"].mean() > 0.5)]
