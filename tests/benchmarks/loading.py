@@ -1,4 +1,4 @@
-"""Time and memory of loading networks and queries, at a usual size and at ten times that.
+"""Time and memory of loading, compiling and one bound pass, at a usual size and at ten times that.
 
 Run `python -m tests.benchmarks.loading`. Each figure comes from a fresh process, after its imports.
 """
@@ -8,9 +8,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nesalc.bounds.root import Root
+from nesalc.driver.load import LoadOptions, load_files
+from nesalc.engine.chart import chart_of
+from nesalc.engine.problem import Problem
+from nesalc.networks import load_network
+from nesalc.outcome import Budget
+from nesalc.vnnlib import read_document
 
 RANDOM = np.random.default_rng(0)
 
@@ -64,15 +75,49 @@ def write_query(path, scale):
     return f"{len(centres):,} inputs"
 
 
-def measure(path):
+def write_family(path, scale):
+    from tests.support.models import write_dense
+
+    count = 1000 * scale
+    write_dense(
+        path.with_suffix(".onnx"), [(RANDOM.normal(size=(n, m)), np.zeros(n)) for n, m in ((64, 784), (10, 64))]
+    )
+    np.save(path.with_suffix(".npy"), RANDOM.random((count, 784), np.float32))
+    path.write_text(f"""
+        network f = "{path.stem}.onnx"
+        data images = "{path.stem}.npy"
+        property robust(x) for i in range({count}):
+          {{ 0 <= x <= 1 and norm_inf(x - images[i]) <= 0.01 }}  y <- f(x)  {{ argmax(y) == 3 }}
+    """)
+    return f"{count:,} images"
+
+
+def _bound_pass(path):
+    """Linear bounds on every neuron and output, in a box that is small enough to leave most ReLUs stable."""
+    program = path.with_suffix(".nesal")
+    program.write_text(f'network f = "{path.name}" property p(x): {{ 0.5 <= x <= 0.501 }} y <- f(x) {{ y <= 0 }}')
+    query = load_files([program], LoadOptions()).instances[0].query
+    chart = chart_of(query.inputs, query.violation)
+    problem, endless = Problem.of(query, chart.box, chart), Budget(np.inf)
+
+    def run():
+        root = Root.of(problem.circuit, problem.box, "cpu", endless)
+        root.row_bounds(endless)
+        return f", {root.undecided_count:,} unstable"
+
+    return run
+
+
+def measure(step, path):
     import onnxruntime  # noqa: F401
 
-    from nesalc.networks import load_network
-    from nesalc.vnnlib import read_document
-
+    readers = {".vnnlib": read_document, ".onnx": load_network, ".nesal": lambda _: load_files([path], LoadOptions())}
+    work = _bound_pass(path) if step == "bound" else partial(readers[path.suffix], path)
     before, started = _peak_mebibytes(), time.perf_counter()
-    (read_document if path.suffix == ".vnnlib" else load_network)(path)
-    print(f"{1000 * (time.perf_counter() - started):.0f} ms | {_peak_mebibytes() - before:.0f} MiB")
+    with threadpool_limits(1):
+        result = work()
+    seconds, remark = time.perf_counter() - started, result if step == "bound" else ""
+    print(f"{remark} | {1000 * seconds:,.0f} ms | {_peak_mebibytes() - before:.0f} MiB")
 
 
 def _peak_mebibytes():
@@ -83,18 +128,19 @@ def _peak_mebibytes():
 
 
 def main():
-    print("| File | Size | On disk | Time | Added peak memory |\n|---|---|---|---|---|")
-    writers = {"dense.onnx": write_dense, "residual.onnx": write_convolutional, "robustness.vnnlib": write_query}
+    print("| Step | File | Size | Time | Added peak memory |\n|---|---|---|---:|---:|")
+    networks = {"dense.onnx": write_dense, "residual.onnx": write_convolutional}
+    steps = {"load": networks | {"robustness.vnnlib": write_query, "family.nesal": write_family}, "bound": networks}
     with tempfile.TemporaryDirectory() as folder:
-        for name, write in writers.items():
-            for scale in (1, 10):
+        for step, writers in steps.items():
+            for (name, write), scale in product(writers.items(), (1, 10)):
                 size = write(path := Path(folder, name), scale)
-                figures = subprocess.check_output([sys.executable, "-m", __spec__.name, path], text=True).strip()
-                print(f"| {name} | {size} | {path.stat().st_size / 2**20:.1f} MiB | {figures} |")
+                figures = subprocess.check_output([sys.executable, "-m", __spec__.name, step, path], text=True)
+                print(f"| {step} | `{name}` | {size}{figures.rstrip()} |")
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        measure(Path(sys.argv[1]))
+        measure(sys.argv[1], Path(sys.argv[2]))
     else:
         main()
