@@ -93,19 +93,13 @@ def write_family(path, scale):
 
 
 def _bound_pass(path):
-    """Linear bounds on every neuron and output, in a box that is small enough to leave most ReLUs stable."""
+    """Intervals for every neuron, and linear bounds for the outputs."""
     program = path.with_suffix(".nesal")
     program.write_text(f'network f = "{path.name}" property p(x): {{ 0.5 <= x <= 0.501 }} y <- f(x) {{ y <= 0 }}')
     query = load_files([program], LoadOptions()).instances[0].query
     chart = chart_of(query.inputs, query.violation)
     problem, endless = Problem.of(query, chart.box, chart), Budget(np.inf)
-
-    def run():
-        root = Root.of(problem.circuit, problem.box, "cpu", endless)
-        root.row_bounds(endless)
-        return f", {root.undecided_count:,} unstable"
-
-    return run
+    return lambda: Root.of(problem.circuit, problem.box, "cpu", endless, tighten=False).row_bounds(endless)
 
 
 def measure(step, path):
@@ -115,9 +109,8 @@ def measure(step, path):
     work = _bound_pass(path) if step == "bound" else partial(readers[path.suffix], path)
     before, started = _peak_mebibytes(), time.perf_counter()
     with threadpool_limits(1):
-        result = work()
-    seconds, remark = time.perf_counter() - started, result if step == "bound" else ""
-    print(f"{remark} | {1000 * seconds:,.0f} ms | {_peak_mebibytes() - before:.0f} MiB")
+        work()
+    print(f"{1000 * (time.perf_counter() - started):,.0f} ms | {_peak_mebibytes() - before:.0f} MiB")
 
 
 def _peak_mebibytes():
@@ -136,7 +129,7 @@ def main():
             for (name, write), scale in product(writers.items(), (1, 10)):
                 size = write(path := Path(folder, name), scale)
                 figures = subprocess.check_output([sys.executable, "-m", __spec__.name, step, path], text=True)
-                print(f"| {step} | `{name}` | {size}{figures.rstrip()} |")
+                print(f"| {step} | `{name}` | {size} | {figures.rstrip()} |")
 
 
 if __name__ == "__main__":
