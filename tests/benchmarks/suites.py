@@ -90,7 +90,7 @@ class Score:
 
     @property
     def cells(self):
-        seconds = "not kept" if self.seconds is None else f"{self.seconds:.2f}"
+        seconds = "not kept" if self.seconds is None else f"{self.seconds:.1f}"
         return [f"{len(self.solved):,} of {len(self.results):,}", str(self.wrong), seconds]
 
 
