@@ -12,6 +12,7 @@ from nesalc.emit.target import Job, Product, comment
 from nesalc.lower.circuit import Condition, Relu
 from nesalc.lower.lowering import lower
 from nesalc.lower.scaling import MARGIN, NEGLIGIBLE, Equations, Scaled, UnscalableError, scale
+from nesalc.lower.squeeze import may_squeeze
 
 # Covers rounding, and the width of 1e-5 below which Marabou takes a variable for a constant.
 _FILE_SLACK = 2.0**-15
@@ -56,6 +57,8 @@ class _Writer:
         # Marabou's fast reasoning needs every variable without a definition to be marked as an input.
         self._free = list(range(len(scaled.units)))
         self._indicators: dict[Condition, int] = {}
+        # Slack in every equation keeps Marabou from squeezing a variable to a point, but slows it.
+        self._all_loose = may_squeeze(scaled, slack)
 
     def add_equations(self, layer: Equations) -> None:
         terms = [
@@ -63,7 +66,7 @@ class _Writer:
         ]
         for row, target in enumerate(layer.targets.tolist()):
             own = terms[layer.starts[row] : layer.starts[row + 1]]
-            if layer.errors[row] > NEGLIGIBLE or not own:
+            if self._all_loose or layer.errors[row] > NEGLIGIBLE or not own:
                 error = max(float(layer.errors[row]), MARGIN / 16)
                 own.append(f"{self._free_variable(-error, error)},1")
             self._equations.append(f"0,{0.0 - layer.offsets[row]},{','.join(own)},{target},-1")

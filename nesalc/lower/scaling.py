@@ -15,11 +15,11 @@ from nesalc.lower.region import coarsen
 REACH = 256.0
 MARGIN = 2.0**-10  # A hundred times Marabou's coarsest tolerance, and a thousand times that of HiGHS.
 NEGLIGIBLE = 2.0**-20
+# Marabou fixes a variable narrower than 1e-5, and its equation would then fix the variables that it reads.
+NARROWEST = 2.0**-13
 
 _PADDING = 2.0**-4  # Keeps every solution well inside the derived bounds, and those bounds apart.
 _LEAST_COEFFICIENT = 2.0**-23  # Solvers drop much smaller ones without a word.
-# Marabou fixes a variable narrower than 1e-5, and its equation would then fix the variables that it reads.
-_NARROWEST = 2.0**-13
 _LEAST_UNIT = 2.0**-200
 _ROUNDING = 2.0**-24  # The share of a unit that a row's rounding error may take.
 
@@ -134,7 +134,7 @@ class _Frame:
         offsets = (shifts + layer.rows.offset.floats - centres[targets]) / units
         values = terms / units[matrix.rows]
         low, high = ((side[targets] - centres[targets]) / units for side in (self.lower, self.upper))
-        is_narrow = high - low < _NARROWEST  # Such a target becomes any value within its bounds.
+        is_narrow = high - low < NARROWEST  # Such a target becomes any value within its bounds.
         kept = (abs(values) >= _LEAST_COEFFICIENT) & ~is_narrow[matrix.rows]
         reach = np.maximum(self.upper - centres, centres - self.lower) / self.units
         dropped = np.bincount(matrix.rows[~kept], abs(values[~kept]) * reach[matrix.columns[~kept]], matrix.height)

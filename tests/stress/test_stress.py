@@ -30,7 +30,9 @@ def test_auto_decides_a_piecewise_linear_query_as_the_oracle_does(seed):
     assert (finding.unknown, finding.disagreement) == (None, None)
 
 
-@pytest.mark.parametrize(("seed", "check"), [(20310, "emit-marabou")])
+@pytest.mark.parametrize(
+    ("seed", "check"), [(10640, "emit-marabou"), (13710, "marabou"), (13819, "marabou"), (20310, "emit-marabou")]
+)
 def test_an_earlier_disagreement_is_gone(seed, check):
     if check not in CHECKS:
         pytest.skip("Marabou is not installed")
