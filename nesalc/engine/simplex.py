@@ -72,8 +72,19 @@ class SimplexSearch(Search):
         if node.split is not None and (is_closed or solution is not None) and np.isfinite(node.margin):
             self._learn(node.split, (0 if solution is None else min(solution.margin, 0)) - node.margin)
         if not is_closed and node.bounds is None:
+            self._scout(program, node, solution, budget)
             is_closed, solution = self._solve(program, budget) if program.tighten(budget) else (True, None)
         return [] if is_closed else self._split(node, program.bounds, solution)
+
+    def _scout(self, program: Relaxation, node: _Node, solution: Solution | None, budget: Budget) -> None:
+        """One dive for a counterexample, far cheaper than the tightening that it may spare. It proves nothing."""
+        for _ in range(_DIVE):
+            if solution is None or not self._losses(program.bounds, solution).any():
+                break
+            node = self._split(node, program.bounds, solution)[-1]
+            program.restrict(node.bounds or program.first_bounds)
+            _, solution = self._solve(program, budget)
+        program.restrict(program.first_bounds)
 
     def _solve(self, program: Relaxation, budget: Budget) -> tuple[bool, Solution | None]:
         is_closed, solution = program.solve(budget)
