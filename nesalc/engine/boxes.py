@@ -11,7 +11,7 @@ from nesalc.engine.problem import Problem
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 
-_BATCH_NEURONS = 60_000
+_BATCH_NEURONS = 200_000
 _SECONDS_PER_PROBE = 0.1
 _DEEPEST = 200
 _ROUNDING_SHARE = 0.25  # A branch turns to double precision once rounding is this much of what it lacks.
