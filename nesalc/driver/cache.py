@@ -10,12 +10,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from nesalc.data.files import read_text, write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.counterexample import explain
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Result
 from nesalc.driver.vacuity import with_vacuity
-from nesalc.files import read_text, write_atomically
 from nesalc.ir.exact import Exact
 from nesalc.ir.query import Instance
 from nesalc.outcome import Abstraction, Outcome, Verdict

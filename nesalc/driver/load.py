@@ -8,10 +8,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nesalc.data.files import extension
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
 from nesalc.driver.options import LoadOptions
 from nesalc.driver.tasks import PendingRow, Task, load_task, members
-from nesalc.files import extension
 from nesalc.ir.query import Instance
 
 if TYPE_CHECKING:

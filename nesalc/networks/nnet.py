@@ -7,9 +7,9 @@ from decimal import Decimal
 
 import numpy as np
 
+from nesalc.data.decimals import is_number
 from nesalc.diagnostics import InputError, Span
 from nesalc.ir.exact import Exact
-from nesalc.networks.decimals import is_number
 from nesalc.networks.model import Model
 from nesalc.networks.onnx_file import refuse_lfs_pointer
 from nesalc.networks.schema import from_array, proto, value_info

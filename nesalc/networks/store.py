@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from nesalc import files
+from nesalc.data import files
 from nesalc.diagnostics import InputError, Span
 from nesalc.networks import onnx_file
 from nesalc.networks.model import Model

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nesalc.data.files import write_atomically
 from nesalc.driver.report import Report
 from nesalc.driver.result import Counterexample
-from nesalc.files import write_atomically
 from nesalc.report import wording
 from nesalc.report.html import render_html
 from nesalc.report.pictures import pictures

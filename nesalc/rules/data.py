@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from nesalc.arrays import load_numeric
+from nesalc.data.arrays import load_numeric
 from nesalc.diagnostics import InputError, Span
 from nesalc.ir.exact import Array
 

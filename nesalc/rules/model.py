@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nesalc import files
+from nesalc.data import files
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.exact import Array, Shape
 from nesalc.networks import network_files

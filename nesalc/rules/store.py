@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nesalc import files
+from nesalc.data import files
 from nesalc.diagnostics import InputError, Span
 from nesalc.ir.exact import Array
 from nesalc.rules.data import DataSource, Split

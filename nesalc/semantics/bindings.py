@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nesalc.arrays import checked, load_array
+from nesalc.data.arrays import checked, load_array
+from nesalc.data.files import extension
 from nesalc.diagnostics import Diagnostic, InputError, Span
-from nesalc.files import extension
 from nesalc.ir.exact import Exact
 from nesalc.networks import load_network, network_files
 from nesalc.semantics.faults import Log

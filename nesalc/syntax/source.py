@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from nesalc.data.files import read_text
 from nesalc.diagnostics import InputError, Span
-from nesalc.files import read_text
 from nesalc.syntax.ast import Node
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from lark import Token
 
 from nesalc import limits
-from nesalc.decimals import parse_decimal
+from nesalc.data.decimals import parse_decimal
 from nesalc.syntax import ast
 from nesalc.syntax.words import ASCII_FORMS
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from nesalc import limits
-from nesalc.networks.decimals import is_number
+from nesalc.data.decimals import is_number
 from nesalc.vnnlib.reader import Form, Group, Text, Word
 from nesalc.vnnlib.variables import UnknownVariableError, Variables
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nesalc.data.decimals import exact_decimals
 from nesalc.ir import logic
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Formula
 from nesalc.ir.sparse import Sparse
-from nesalc.networks.decimals import exact_decimals
 from nesalc.vnnlib.arithmetic import CONSTANT, Arithmetic, Linear, negated, total
 from nesalc.vnnlib.reader import Form, Group, Run, RunOf, Text, Word
 from nesalc.vnnlib.variables import UnknownVariableError, Variables
@@ -111,7 +111,7 @@ class Conditions:
         strict = (marks[:, 1] != ord("=")) == truth
         matrix = Sparse(len(columns), self._variables.count, np.arange(len(columns)), columns, Exact(signs))
         numerators, denominator = exact_decimals(numbers)
-        offset = Exact.ratio(numerators * -signs, denominator)
+        offset = Exact.ratio(np.array(numerators, object) * -signs, denominator)
         junction.parts += self._variables.atoms(matrix, offset, strict, junction.every)
 
     def _formula(self, junction: _Junction) -> Formula:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from nesalc import files
+from nesalc.data import files
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir import graph, logic
 from nesalc.ir.nodes import Formula, Term

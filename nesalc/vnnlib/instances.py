@@ -7,12 +7,13 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nesalc import files, limits
+from nesalc import limits
+from nesalc.data import files
+from nesalc.data.decimals import is_number
+from nesalc.data.tables import read_table
 from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.query import Instance
 from nesalc.networks import network_files
-from nesalc.networks.decimals import is_number
-from nesalc.tables import read_table
 from nesalc.vnnlib.query import Models, read_query, stem
 
 _QUOTED = r"""\s*(?:'([^']*)'|"([^"]*)")\s*"""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nesalc import files
+from nesalc.data import files
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Shape

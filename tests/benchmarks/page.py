@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nesalc.files import write_atomically
+from nesalc.data.files import write_atomically
 
 
 @dataclass(frozen=True)

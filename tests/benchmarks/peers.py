@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from nesalc.files import read_bytes
+from nesalc.data.files import read_bytes
 from tests.benchmarks.suites import Score
 from tests.support.commands import COMMAND, ENVIRONMENT
 

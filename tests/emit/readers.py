@@ -7,8 +7,8 @@ import sysconfig
 import z3
 
 from nesalc.backends.registry import make_backend
+from nesalc.data.files import write_atomically
 from nesalc.emit import emit
-from nesalc.files import write_atomically
 from nesalc.outcome import Budget, Verdict
 from nesalc.vnnlib import read_instances
 

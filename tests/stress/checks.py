@@ -15,13 +15,13 @@ import numpy as np
 import z3
 
 from nesalc.backends.registry import BACKEND_NAMES, make_backend
+from nesalc.data.files import write_atomically
 from nesalc.diagnostics import InputError
 from nesalc.driver.decider import Decider
 from nesalc.driver.load import load_files
 from nesalc.driver.options import LoadOptions, RunOptions
 from nesalc.emit import emit
 from nesalc.engine.problem import Problem
-from nesalc.files import write_atomically
 from nesalc.ir.query import Instance
 from nesalc.networks import load_network
 from nesalc.outcome import Budget, Verdict

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from nesalc.cli import INTERRUPTED, options
+from nesalc.data.files import write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.load import Loaded, load_files
 from nesalc.driver.report import Report
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.run import run_tasks
 from nesalc.driver.tasks import families
-from nesalc.files import write_atomically
 from nesalc.report.depfile import render_depfile
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.report.json import render_json

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from nesalc.cli.options import add_load_options, load_options
+from nesalc.data.files import write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.load import load_files
 from nesalc.emit import TARGETS, Emitted, emit
-from nesalc.files import write_atomically
 from nesalc.ir.query import Instance
 from nesalc.report.diagnostics import print_diagnostics
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from nesalc.cli import BAD_INPUT
+from nesalc.data.files import read_bytes, write_atomically
 from nesalc.diagnostics import InputError, Span
-from nesalc.files import read_bytes, write_atomically
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.syntax.formatter import format_source, with_line_ends_of
 from nesalc.syntax.source import Source

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from nesalc.backends.registry import BACKEND_NAMES
 from nesalc.cli import options
+from nesalc.data.files import write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.driver.options import DEFAULT_TIMEOUT, RunOptions
 from nesalc.driver.result import Result
 from nesalc.driver.run import run_instances
-from nesalc.files import write_atomically
 from nesalc.outcome import OUT_OF_TIME, Verdict
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.vnnlib import answer, read_document, read_query

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from statistics import fmean
 
-from nesalc import files
 from nesalc.cli.commands.rules import shared
+from nesalc.data import files
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.report.style import counted

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nesalc import files
 from nesalc.cli.commands.rules import shared
+from nesalc.data import files
 from nesalc.diagnostics import InputError
 from nesalc.report.style import counted
 from nesalc.rules.explain import ExplainOptions, Explanation, explain

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nesalc import files
 from nesalc.cli.commands.rules import shared
+from nesalc.data import files
 from nesalc.outcome import Verdict
 from nesalc.report.style import counted
 from nesalc.rules.proof.evidence import Covered, gather_evidence

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from nesalc.data.files import read_text
 from nesalc.diagnostics import InputError, Span
-from nesalc.files import read_text
 
 
 class Row(NamedTuple):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nesalc.decimals import parse_decimal
+from nesalc.data.decimals import parse_decimal
+from nesalc.data.tables import Row, read_table
 from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.exact import Array
-from nesalc.tables import Row, read_table
 
 _NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 # These make a row data, so that it is refused and not skipped as a title.

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from nesalc import limits
-from nesalc.arrays import load_array, load_numeric
+from nesalc.data.arrays import load_array, load_numeric
+from nesalc.data.tables import read_rows
 from nesalc.diagnostics import InputError
-from nesalc.tables import read_rows
 
 TABLE = [Fraction(1, 10), 2, Fraction(-7, 2), 400]
 

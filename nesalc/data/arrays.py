@@ -11,10 +11,10 @@ from typing import IO
 import numpy as np
 
 from nesalc import limits
+from nesalc.data.files import extension, read_bytes
+from nesalc.data.numeric_tables import read_numeric_table
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
-from nesalc.files import extension, read_bytes
 from nesalc.ir.exact import Array, Exact
-from nesalc.numeric_tables import read_numeric_table
 
 _TABLES = (".csv", ".tsv", ".txt")
 _SAVE_HINT = "write it with numpy.save or numpy.savez"

@@ -1,0 +1,1 @@
+"""Users' files: bytes, text, numerals, tables and arrays."""
