@@ -22,6 +22,7 @@ async def check_property(path: Path, name: str) -> tuple[MessageType, str]:
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.terminate()
+        await process.wait()
     try:
         results = json.loads(output)["results"]
     except ValueError:

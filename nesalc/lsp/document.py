@@ -6,6 +6,7 @@ from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from nesalc.diagnostics import Diagnostic, Span
+from nesalc.lsp.protocol import column_of
 from nesalc.semantics import CompileOptions, Source
 from nesalc.semantics.program import Analysis
 from nesalc.semantics.symbols import Reference
@@ -28,8 +29,7 @@ class Document:
         if position.line >= len(self.source.lines):
             return len(self.source.text)
         line = self.source.lines[position.line]
-        within = self._codec.position_from_client_units([f"{line}\n"], types.Position(0, position.character))
-        return self.source.line_starts[position.line] + min(within.character, len(line))
+        return self.source.line_starts[position.line] + column_of(line, position.character, self._codec)
 
     def range(self, node: ast.Node, source: Source | None = None) -> types.Range:
         source = source or self.source

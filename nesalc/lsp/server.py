@@ -12,6 +12,7 @@ from nesalc.lsp.checking import check_property
 from nesalc.lsp.completion import completions
 from nesalc.lsp.document import Document
 from nesalc.lsp.hover import documentation, signature
+from nesalc.lsp.protocol import Protocol
 from nesalc.semantics import Source
 from nesalc.syntax import ast
 from nesalc.syntax.formatter import format_source, with_line_ends_of
@@ -21,8 +22,10 @@ CHECK_COMMAND = "nesalc.check"
 
 
 class Server(LanguageServer):
+    protocol: Protocol
+
     def __init__(self) -> None:
-        super().__init__("nesalc", VERSION)
+        super().__init__("nesalc", VERSION, protocol_cls=Protocol)
         self.documents: dict[str, Document] = {}
 
     def refresh(self, uri: str) -> None:

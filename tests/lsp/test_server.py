@@ -1,14 +1,17 @@
 import asyncio
+import json
+import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import pytest_lsp
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 import nesalc
-from tests.support.programs import write_network
+from tests.support.programs import write_hard_program, write_network
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -142,3 +145,52 @@ async def test_the_lens_checks_a_property_without_blocking(editor, client):
     assert await checking == "lead: holds"
     await editor.change(PROGRAM + "\n")
     assert "save" in await client.workspace_execute_command_async(command)
+
+
+@pytest.mark.parametrize("odd", ["\u2028", "\f", "\x85"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+async def test_an_edit_lands_where_the_editor_made_it(editor, client, odd, line_end):
+    await editor.open(f"# a{odd}b{line_end}const 𝜀 = 1{line_end}const b = 2")
+
+    def change(line, start, end, text):
+        where = types.Range(types.Position(line, start), types.Position(line, end))
+        return types.TextDocumentContentChangePartial(where, text)
+
+    changes = [change(1, 11, 12, "7"), change(1, 99, 99, "5"), change(2, 99, 99, "3"), change(9, 0, 0, "4")]
+    version = types.VersionedTextDocumentIdentifier(version=2, uri=editor.document.uri)
+    client.text_document_did_change(types.DidChangeTextDocumentParams(version, changes))
+    assert await editor._diagnostics() == []
+    editor.text = "\nconst 𝜀 = 75\nconst b = 234"
+    assert "= 75" in await editor.hover("const 𝜀")
+    assert "= 234" in await editor.hover("const b")
+
+
+async def test_a_cancelled_check_ends(editor, client):
+    async def until(condition):
+        async with asyncio.timeout(30):
+            while not condition():
+                await asyncio.sleep(0.02)
+
+    await editor.open(write_hard_program(editor.path.parent).read_text())
+    server = psutil.Process(client._server.pid)
+    command = types.ExecuteCommandParams("nesalc.check", [editor.document.uri, "hard"])
+    checking = asyncio.wrap_future(client.protocol.send_request(types.WORKSPACE_EXECUTE_COMMAND, command, msg_id="it"))
+    await until(server.children)
+    client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams("it"))
+    with pytest.raises(JsonRpcException, match="cancel"):
+        await checking
+    assert not server.children()
+
+
+@pytest.mark.parametrize(("requests", "status"), [([], 1), (["shutdown", "shutdown"], 0)])
+async def test_the_exit_status_says_whether_it_was_shut_down(requests, status):
+    messages = [
+        {"id": 0, "method": "initialize", "params": {"capabilities": {}}},
+        *({"id": number, "method": method} for number, method in enumerate(requests, 1)),
+        {"method": "exit"},
+    ]
+    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in messages]
+    script = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
+    done = subprocess.run(SERVER.server_command, input=script.encode(), env=SERVER.server_env, capture_output=True)
+    assert done.returncode == status
+    assert done.stdout.count(b'"id"') == 1 + len(requests)

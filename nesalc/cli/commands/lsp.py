@@ -14,4 +14,4 @@ def run(args: argparse.Namespace) -> int:
 
     with open(os.dup(sys.stdout.fileno()), "wb") as output:  # The server closes what it is given.
         server.start_io(stdout=output)
-    return 0
+    return server.protocol.exit_status
