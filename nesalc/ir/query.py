@@ -42,6 +42,15 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where the program computes a node, for messages about the operators below it."""
+
+    node: Node
+    span: Span
+    network: str | None = None  # If the node is the result of a call.
+
+
+@dataclass(frozen=True)
 class Query:
     """Does every input that satisfies the precondition and the premise satisfy the goal?"""
 
@@ -51,6 +60,7 @@ class Query:
     premise: Formula = TRUE  # The left side of a postcondition that is an implication.
     calls: tuple[Call, ...] = ()  # In an order in which they can run.
     outputs: Mapping[str, Tensor] = field(default_factory=dict)  # What a counterexample reports.
+    places: tuple[Place, ...] = ()  # Operands come before what reads them.
 
     @cached_property
     def negation(self) -> Formula:
@@ -74,6 +84,15 @@ class Clause:
 
 
 @dataclass(frozen=True)
+class Trajectory:
+    """The states of a loop."""
+
+    text: str
+    stacked: Tensor  # [steps + 1, ...]
+    states: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Instance:
     file: str
     property: str
@@ -83,3 +102,4 @@ class Instance:
     clauses: tuple[Clause, ...] = ()  # The conjuncts of the goal.
     guards: tuple[Clause, ...] = ()  # The left sides in a conjunction of implications.
     time_limit: float | None = None  # From a row of instances.csv.
+    trajectories: tuple[Trajectory, ...] = ()

@@ -13,7 +13,7 @@ import numpy as np
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Function
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, shaping
+from nesalc.semantics import arithmetic, connectives, loops, shaping
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
 from nesalc.semantics.values import (
@@ -42,6 +42,14 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
+class Loop:
+    """What a function that repeats a step makes of its third argument."""
+
+    schedule: Callable[[Value], loops.Schedule]
+    passes: int  # Arguments of the step that come from it.
+
+
+@dataclass(frozen=True, eq=False)
 class Builtin:
     usage: str
     summary: str
@@ -50,6 +58,7 @@ class Builtin:
     most: int = 1
     takes_empty: bool = False
     fold: Fold | None = None
+    loop: Loop | None = None
 
 
 def _abs(real: Real) -> Real:
@@ -134,6 +143,20 @@ BUILTINS = {
         "concat(a, b, ...)", "The tensors joined along their first axis.", shaping.concat, 1, maxsize, takes_empty=True
     ),
     "reshape": Builtin("reshape(t, [dims])", "The same elements in another shape.", shaping.reshape, 2, 2),
+    "iterate": Builtin(
+        "iterate(step, s, n, ...)",
+        "The n + 1 states s, step(s), step(step(s)) and so on. Further arguments go to every step.",
+        least=3,
+        most=maxsize,
+        loop=Loop(loops.counted_steps, 0),
+    ),
+    "scan": Builtin(
+        "scan(step, s, w, ...)",
+        "The states s, step(s, w[0]) and so on, for each row of w. Further arguments go to every step.",
+        least=3,
+        most=maxsize,
+        loop=Loop(loops.step_for_each_row, 1),
+    ),
     "all": Builtin("all(p for i in values)", "True for every value.", fold=Fold(as_truth, connectives.every)),
     "any": Builtin("any(p for i in values)", "True for some value.", fold=Fold(as_truth, connectives.disjunction)),
 }

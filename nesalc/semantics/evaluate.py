@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -10,13 +10,16 @@ from nesalc import limits
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.ir import logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import FALSE, TRUE
-from nesalc.semantics import arithmetic, connectives, shaping
-from nesalc.semantics.builtins import Builtin
+from nesalc.ir.nodes import FALSE, TRUE, Node
+from nesalc.ir.query import Call, Place, Trajectory
+from nesalc.ir.tensor import Tensor
+from nesalc.semantics import arithmetic, connectives, loops, shaping
+from nesalc.semantics.builtins import Builtin, Loop
+from nesalc.semantics.calls import fitted
 from nesalc.semantics.comparisons import compare
 from nesalc.semantics.faults import Fault, Log, already_reported
 from nesalc.semantics.scope import Phrase, Scope
-from nesalc.semantics.symbols import Function, is_standard
+from nesalc.semantics.symbols import Function, NamedNetwork, is_standard
 from nesalc.semantics.values import (
     Position,
     Real,
@@ -25,7 +28,9 @@ from nesalc.semantics.values import (
     as_constant,
     as_integer,
     as_real,
+    as_tensor,
     as_truth,
+    cheapest,
     describe,
     elements,
     shape_of,
@@ -36,15 +41,20 @@ T = TypeVar("T")
 _REMEMBERED = 32  # Values of one expression; enough for the inner loop of a usual family.
 TOO_LONG = f"written out, this has more than the limit of {limits.EXPANSION:,} operations"
 
+# What a query needs to know about an expression, beside its value.
+Trace = Call | Place | Trajectory
+
 
 class Evaluator:
     """Remembers values by the names that they depend on, so that the instances of a family share work and memory."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._memory: dict[ast.Node, dict[tuple[object, ...], Value]] = {}
+        self._memory: dict[ast.Node, dict[tuple[object, ...], tuple[Value, tuple[Trace, ...]]]] = {}
+        self._inline = lru_cache(maxsize=64)(_inline)
         self._depth = 0
         self.operations = 0
+        self.traces: list[Trace] = []  # In the order of evaluation.
 
     def evaluate(self, node: ast.Node, scope: Scope, expect: Callable[[Any], T]) -> T:
         """The value, passed through `expect`, which checks its kind."""
@@ -62,8 +72,10 @@ class Evaluator:
     def _compound(self, node: ast.Node, scope: Scope) -> Value:
         known = self._memory.setdefault(node, {})
         key = tuple(map(scope.values.get, node.names))
-        if (value := known.get(key)) is not None:
-            return value
+        if (remembered := known.get(key)) is not None:
+            self.traces += remembered[1]
+            return remembered[0]
+        earlier = len(self.traces)
         self.operations += 1
         if self.operations > limits.EXPANSION:
             raise Fault(TOO_LONG)
@@ -80,7 +92,7 @@ class Evaluator:
             known.clear()
         # A truth value quotes its source, which inside an expansion reads differently for each caller.
         if not (scope.spellings and isinstance(value, Truth | Position)):
-            known[key] = value
+            known[key] = value, tuple(dict.fromkeys(self.traces[earlier:]))
         return value
 
     def _each(self, nodes: Sequence[ast.Node], scope: Scope, expect: Callable[[Any], T]) -> list[T]:
@@ -152,7 +164,12 @@ class Evaluator:
     def _call(self, node: ast.Call, scope: Scope) -> Value:
         function = scope.values.get(node.function.text)
         if isinstance(function, Function):
-            return self._expand(function, node, scope)
+            spellings = [Phrase(argument, scope) for argument in node.arguments]
+            return self._expand(function, node, scope, spellings, self._each(node.arguments, scope, any_value))
+        if isinstance(function, NamedNetwork):
+            return self._network(function, node, scope, self.network_arguments(function, node.arguments, scope))
+        if isinstance(function, Builtin) and function.loop is not None:
+            return self._loop(function.loop, node, scope)
         if not isinstance(function, Builtin) or function.apply is None:
             raise already_reported()
         arguments = self._each(node.arguments, scope, lambda value: as_real(value, function.takes_empty))
@@ -161,12 +178,61 @@ class Evaluator:
             return Position(value.scores, {Phrase(node.arguments[0], scope): arguments[0]})
         return value
 
-    def _expand(self, function: Function, node: ast.Call, scope: Scope) -> Value:
+    def network_arguments(self, named: NamedNetwork, nodes: Sequence[ast.Node], scope: Scope) -> list[Tensor]:
+        pairs = zip(nodes, named.network.inputs, strict=True)
+        return [self.evaluate(node, scope, partial(fitted, named.name, port.shape)) for node, port in pairs]
+
+    def call_network(self, named: NamedNetwork, arguments: Sequence[Tensor], phrase: Phrase) -> list[Tensor]:
+        call = self._inline(named, tuple(each.node for each in arguments))
+        self.traces += [call, *(Place(result, phrase.span, named.name) for result in call.results)]
+        return [
+            Tensor(node, port.shape) for node, port in zip(call.results, named.network.outputs.values(), strict=True)
+        ]
+
+    def _network(self, named: NamedNetwork, node: ast.Call, scope: Scope, arguments: Sequence[Tensor]) -> Real:
+        if any(each.value is None for each in arguments):
+            return self.call_network(named, arguments, Phrase(node, scope))[0]
+        (result,), (port,) = (
+            self._inline(named, tuple(each.node for each in arguments)).results,
+            named.network.outputs.values(),
+        )
+        return cheapest(Tensor(result.operand, port.shape))
+
+    def _loop(self, loop: Loop, node: ast.Call, scope: Scope) -> Value:
+        name, first, third, *others = node.arguments
+        step = scope.values.get(name.text) if isinstance(name, ast.Name) else None
+        if not isinstance(step, Function | NamedNetwork):
+            raise already_reported()
+        start, schedule = self.evaluate(first, scope, as_real), self.evaluate(third, scope, loop.schedule)
+        inner = replace(scope, repeats=scope.repeats * max(schedule[0], 1))
+
+        def advance(values: Sequence[Value]) -> Value:
+            if isinstance(step, Function):
+                return self._expand(step, node, inner, [each.text for each in step.declaration.parameters], values)
+            self.operations += 1
+            pairs = zip(values, step.network.inputs, strict=True)
+            return self._network(step, node, scope, [fitted(step.name, port.shape, value) for value, port in pairs])
+
+        states = loops.states_of(advance, start, schedule, self._each(others, scope, any_value))
+        stacked = shaping.stack(states)
+        if isinstance(stacked, Tensor):
+            self.traces.append(
+                Trajectory(Phrase(node, scope).text, stacked, tuple(as_tensor(each).node for each in states))
+            )
+        return stacked
+
+    def _expand(
+        self,
+        function: Function,
+        node: ast.Call,
+        scope: Scope,
+        quotes: Sequence[Phrase | str],
+        arguments: Sequence[Value],
+    ) -> Value:
         if function.cost * scope.repeats > limits.EXPANSION:
             raise Fault(TOO_LONG)
         parameters = [each.text for each in function.declaration.parameters]
-        values = dict(zip(parameters, self._each(node.arguments, scope, any_value), strict=True))
-        spellings = {name: Phrase(argument, scope) for name, argument in zip(parameters, node.arguments, strict=True)}
+        values, spellings = dict(zip(parameters, arguments, strict=True)), dict(zip(parameters, quotes, strict=True))
         caller = (scope.caller or Phrase(node, scope)) if is_standard(function.source) else None
         inner = Scope(function.source, function.captured | values, spellings, caller, scope.repeats)
         try:
@@ -233,6 +299,10 @@ _RULES: dict[type[ast.Node], Callable[[Evaluator, Any, Scope], Value]] = {
     ast.Call: Evaluator._call,
     ast.Generator: Evaluator._generator,
 }
+
+
+def _inline(named: NamedNetwork, arguments: tuple[Node, ...]) -> Call:
+    return named.network.call(named.name, arguments)
 
 
 def any_value(value: Value) -> Value:

@@ -1,21 +1,21 @@
 """A property, with values for its family's variables, to an instance."""
 
-import math
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import TypeVar
 
 from nesalc.diagnostics import InputError
 from nesalc.ir import nodes
 from nesalc.ir.exact import Shape
-from nesalc.ir.query import Call, Clause, Instance, Query
+from nesalc.ir.query import Call, Clause, Instance, Place, Query, Trajectory
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import shaping
+from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.evaluate import Evaluator, any_value
 from nesalc.semantics.family import Assignment
 from nesalc.semantics.faults import Fault, Log, already_reported, counted
 from nesalc.semantics.resolve import declared_by
-from nesalc.semantics.scope import Scope
+from nesalc.semantics.scope import Phrase, Scope
 from nesalc.semantics.symbols import NamedNetwork
 from nesalc.semantics.values import (
     Real,
@@ -25,27 +25,26 @@ from nesalc.semantics.values import (
     as_constant,
     as_exact,
     as_integer,
-    as_real,
     as_tensor,
     as_truth,
-    shape_of,
     show_number,
 )
 from nesalc.syntax import ast
+
+T = TypeVar("T")
 
 
 class InstanceBuilder:
     def __init__(self, node: ast.Property, scope: Scope, evaluator: Evaluator) -> None:
         self._node, self._outer, self._evaluator = node, scope, evaluator
         self._source = scope.source
-        self._inline = lru_cache(maxsize=64)(_inline)
         self._clause = lru_cache(maxsize=64)(_clause)
         self.latest = scope  # The locals of the last instance, complete or not, for an editor to show.
 
     def build(self, assignment: Assignment) -> Instance:
         variables = dict(zip((loop.variable.text for loop in self._node.family), assignment, strict=True))
         self.latest = Scope(self._source, self._outer.values | variables)
-        self._evaluator.operations = 0
+        self._evaluator.operations, self._evaluator.traces = 0, []
         try:
             query, goal = self._query(self.latest)
         except InputError as error:
@@ -58,12 +57,13 @@ class InstanceBuilder:
             span=self._source.span(self._node.name),
             clauses=tuple(map(self._clause, goal.conjuncts or [goal])),
             guards=tuple(self._clause(part.sides[0]) for part in goal.conjuncts or [goal] if part.sides),
+            trajectories=self._traced(Trajectory),
         )
 
     def _query(self, scope: Scope) -> tuple[Query, Truth]:
         """Each part is tried whatever became of the others, so that one run shows all their errors."""
         log = Log()
-        inputs, calls, outputs, conditions = [], [], {}, []
+        inputs, outputs, conditions = [], {}, []
         for each in self._node.inputs:
             with log.recovering():
                 inputs.append(nodes.Input(each.name.text, self._input_shape(each, scope)))
@@ -77,8 +77,7 @@ class InstanceBuilder:
                 if isinstance(statement, ast.Let):
                     results[statement.name.text] = self._evaluator.evaluate(statement.value, scope, any_value)
                 else:
-                    call, tensors = self._call(statement, scope)
-                    calls.append(call)
+                    tensors = self._call(statement, scope)
                     outputs.update(tensors)
                     results.update(tensors)
             scope.values.update(results)
@@ -87,7 +86,11 @@ class InstanceBuilder:
         log.raise_if_interrupted()
         before, after = conditions
         premise, goal = (after.sides[0].formula, after.sides[1]) if after.sides else (nodes.TRUE, after)
-        return Query(tuple(inputs), before.formula, goal.formula, premise, tuple(dict.fromkeys(calls)), outputs), goal
+        calls, places = self._traced(Call), self._traced(Place)
+        return Query(tuple(inputs), before.formula, goal.formula, premise, calls, outputs, places), goal
+
+    def _traced(self, kind: type[T]) -> tuple[T, ...]:
+        return tuple(dict.fromkeys(each for each in self._evaluator.traces if isinstance(each, kind)))
 
     def _input_shape(self, node: ast.Input, scope: Scope) -> Shape:
         if node.dimensions is None:
@@ -101,59 +104,39 @@ class InstanceBuilder:
             raise self._source.error(node, fault.message) from None
 
     def _inferred_shape(self, name: ast.Name, scope: Scope) -> Shape:
-        calls = (each for each in self._node.statements if isinstance(each, ast.NetworkCall))
-        for call in calls:
+        for call in self._node.walk():
+            if isinstance(call, ast.NetworkCall):
+                callee = call.network
+            elif isinstance(call, ast.Call) and isinstance(scope.values.get(call.function.text), NamedNetwork | None):
+                callee = call.function
+            else:
+                continue
             for position, argument in enumerate(call.arguments):
                 while isinstance(argument, ast.Group):
                     argument = argument.inner
                 if isinstance(argument, ast.Name) and argument.text == name.text:
-                    return self._network(call, scope).network.inputs[position].shape
+                    return self._network(callee, call, scope).network.inputs[position].shape
         message = f"the shape of `{name.text}` is unknown, since no network is called directly on it"
         raise self._source.error(name, message, f"write `{name.text}: real[n]`, or `{name.text}: real` for a number")
 
-    def _network(self, call: ast.NetworkCall, scope: Scope) -> NamedNetwork:
-        named = scope.values.get(call.network.text)
+    def _network(self, name: ast.Name, call: ast.NetworkCall | ast.Call, scope: Scope) -> NamedNetwork:
+        named = scope.values.get(name.text)
         if not isinstance(named, NamedNetwork):
             raise already_reported()
-        inputs = [each.name for each in named.network.inputs]
-        if len(call.arguments) != len(inputs):
-            message = f"`{named.name}` takes {counted(len(inputs), 'input')}, not {len(call.arguments)}"
-            raise self._source.error(call, message, f"it takes {_listed(inputs)}")
+        if wrong := wrong_inputs(named.network, len(call.arguments)):
+            raise self._source.error(call, f"`{named.name}` {wrong[0]}", wrong[1])
         return named
 
-    def _call(self, node: ast.NetworkCall, scope: Scope) -> tuple[Call, dict[str, Tensor]]:
-        named = self._network(node, scope)
+    def _call(self, node: ast.NetworkCall, scope: Scope) -> dict[str, Tensor]:
+        named = self._network(node.network, node, scope)
         outputs = named.network.outputs
         if len(node.results) != len(outputs):
             message = f"`{named.name}` has {counted(len(outputs), 'output')}, not {len(node.results)}"
-            hint = f'name a result for each of {_listed(outputs)}, or declare the network with `to "..."` for one'
+            hint = f'name a result for each of {listed(outputs)}, or declare the network with `to "..."` for one'
             raise self._source.error(node, message, hint if len(outputs) > 1 else None)
-        arguments = tuple(
-            self._evaluator.evaluate(argument, scope, partial(_fitted, named.name, expected.shape))
-            for argument, expected in zip(node.arguments, named.network.inputs, strict=True)
-        )
-        call = self._inline(named, arguments)
-        results = zip(node.results, call.results, outputs.values(), strict=True)
-        return call, {name.text: Tensor(result, output.shape) for name, result, output in results}
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
-
-
-def _inline(named: NamedNetwork, arguments: tuple[nodes.Node, ...]) -> Call:
-    return named.network.call(named.name, arguments)
-
-
-def _fitted(network: str, expected: Shape, value: Value) -> nodes.Node:
-    real = as_real(value)
-    shape, size = shape_of(real), math.prod(expected)
-    if [n for n in shape if n != 1] == [n for n in expected if n != 1] or shape == (size,):
-        return as_tensor(real).node
-    hint = (
-        "check the order of the axes; `reshape` keeps the order of the elements" if math.prod(shape) == size else None
-    )
-    raise Fault(f"this has the shape {list(shape)}, but `{network}` takes {list(expected)}", hint)
+        arguments = self._evaluator.network_arguments(named, node.arguments, scope)
+        results = self._evaluator.call_network(named, arguments, Phrase(node, scope))
+        return {name.text: result for name, result in zip(node.results, results, strict=True)}
 
 
 def _clause(truth: Truth) -> Clause:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nesalc.diagnostics import Diagnostic, did_you_mean
-from nesalc.semantics.builtins import Builtin
+from nesalc.semantics.builtins import Builtin, Loop
+from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.faults import Log, counted
-from nesalc.semantics.symbols import Function, Kind, Reference, Symbol
+from nesalc.semantics.symbols import Function, Kind, NamedNetwork, Reference, Symbol
 from nesalc.syntax import ast
 from nesalc.syntax.source import Source
 from nesalc.syntax.standard import module_defining
@@ -78,8 +79,10 @@ class Resolver:
             case ast.Name():
                 self._value(node, names)
             case ast.Call():
-                self._function(node.function, len(node.arguments), names)
-                operands = node.arguments
+                function, operands = self._function(node.function, len(node.arguments), names), node.arguments
+                if isinstance(function, Builtin) and function.loop and node.arguments:
+                    self._step(node, function.loop, names)
+                    operands = node.arguments[1:]
             case ast.Generator():
                 self._function(node.function, None, names)
                 for loop in node.loops:
@@ -95,23 +98,34 @@ class Resolver:
     def _value(self, name: ast.Name, names: Locals) -> None:
         symbol = self._look_up(name, names)
         if symbol is not None and symbol.kind is Kind.NETWORK:
-            self._misuse(name, "is a network, not a value", _call_hint(name))
+            self._misuse(name, "is a network, not a value", f"call it: `{name.text}(...)`")
         elif symbol is not None and symbol.is_function:
             self._misuse(name, "is a function, not a value", f"call it: `{name.text}(...)`")
 
-    def _function(self, name: ast.Name, count: int | None, names: Locals) -> None:
+    def _function(self, name: ast.Name, count: int | None, names: Locals) -> object:
         """`count` is the number of arguments, or None for a generator."""
         symbol = self._look_up(name, names)
         if symbol is None:
-            return
-        if symbol.kind is Kind.NETWORK:
-            self._misuse(name, "is a network, which an expression cannot call", _call_hint(name))
-        elif not symbol.is_function:
+            return None
+        if not symbol.is_function and symbol.kind is not Kind.NETWORK:
             self._misuse(name, "is not a function", "index with square brackets, and multiply with `*`")
         elif symbol.value is not None:
             self.cost += symbol.value.cost if isinstance(symbol.value, Function) else 0
             if mismatch := _mismatch(symbol.value, count):
                 self._misuse(name, *mismatch)
+        return symbol.value
+
+    def _step(self, call: ast.Call, loop: Loop, names: Locals) -> None:
+        step = call.arguments[0]
+        symbol = (
+            (names.get(step.text) or self._namespace.symbols.get(step.text)) if isinstance(step, ast.Name) else None
+        )
+        if not isinstance(step, ast.Name) or (symbol is not None and symbol.kind not in (Kind.DEF, Kind.NETWORK)):
+            self.captured[call.function.text] = None
+            message = f"the first argument of `{call.function.text}` must name a `def` or a network"
+            self._log.add(Diagnostic(message, self._source.span(step), "declare `def step(s) = ...`, and write `step`"))
+        elif len(call.arguments) >= 3:
+            self._function(step, len(call.arguments) - 2 + loop.passes, names)
 
     def _look_up(self, name: ast.Name, names: Locals) -> Symbol | None:
         symbol = names.get(name.text) or self._namespace.symbols.get(name.text)
@@ -166,18 +180,19 @@ def declared_twice(source: Source, place: ast.Node, earlier: Symbol) -> Diagnost
     return Diagnostic(f"`{earlier.name}` is already declared, on {where}", source.span(place), "rename one of them")
 
 
-def _call_hint(network: ast.Name) -> str:
-    return f"write `y <- {network.text}(x)` between the two conditions, and use `y`"
-
-
-def _mismatch(function: Function | Builtin, count: int | None) -> tuple[str, str] | None:
-    hint = f"write `{function.usage}`"
+def _mismatch(function: Function | Builtin | NamedNetwork, count: int | None) -> tuple[str, str] | None:
     if count is None:
         folds = isinstance(function, Builtin) and function.fold
         return None if folds else ("does not take a generator", "only `all`, `any`, `sum`, `max` and `min` do")
+    if isinstance(function, NamedNetwork):
+        if len(outputs := function.network.outputs) > 1:
+            hint = f'name a result for each of {listed(outputs)} with `<-`, or declare it with `to "..."` for one'
+            return f"has {len(outputs)} outputs, but an expression can call only a network with one", hint
+        return wrong_inputs(function.network, count)
+    hint = f"write `{function.usage}`"
     if isinstance(function, Function):
         least = most = len(function.declaration.parameters)
-    elif function.apply is None:
+    elif function.apply is None and function.loop is None:
         return "takes a generator", f"{hint}; a comparison of tensors already speaks of every element"
     else:
         least, most = function.least, function.most

@@ -11,14 +11,13 @@ from nesalc.syntax.words import DECLARATION_KEYWORDS, RESERVED
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _QUOTES = "write strings in plain double quotes"
-_NO_POWERS = "there are no powers: arithmetic is linear"
 _FOREIGN_SIGNS = {
     '"': "close the string on the same line",
     **dict.fromkeys("'‘’“”„`", _QUOTES),
     **dict.fromkeys("−–—", "write `-`"),
     **dict.fromkeys("×·", "write `*`"),
     **dict.fromkeys("!~", "write `not`"),
-    **dict.fromkeys("^²", _NO_POWERS),
+    **dict.fromkeys("^²", "write `x ** 2` for a power"),
     "&": "write `and`",
     "|": "write `or`, or `abs(t)` for an absolute value",
     ";": "nothing needs to end a declaration or a statement",
@@ -29,7 +28,6 @@ _FOREIGN_PAIRS = {
     "==>": "write `->` for an implication",
     "<=>": "write `<->` for an equivalence",
     "<>": "write `!=`",
-    "**": _NO_POWERS,
     "//": "a comment starts with `#`",
     "/*": "a comment starts with `#`",
 }

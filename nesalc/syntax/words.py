@@ -6,5 +6,5 @@ SOFT_KEYWORDS = ("from", "to", "real")
 ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or", "¬": "not", "≤": "<=", "≥": ">=", "≠": "!="}
 BUILTIN_NAMES = (
     *("abs", "relu", "sum", "max", "min", "argmax", "argmin"),
-    *("len", "range", "concat", "reshape", "all", "any"),
+    *("len", "range", "concat", "reshape", "all", "any", "iterate", "scan"),
 )

@@ -10,7 +10,7 @@ syntax keyword nesalBoolean true false
 syntax match nesalFunction /\k\+/ contained
 syntax match nesalKeyword /\<\%(from\|to\)\ze\s*"/
 syntax match nesalType /\%(:\s*\)\@<=real\>/
-syntax match nesalBuiltin /\<\%(abs\|relu\|sum\|max\|min\|argmax\|argmin\|len\|range\|concat\|reshape\|all\|any\)\ze\s*(/
+syntax match nesalBuiltin /\<\%(abs\|relu\|sum\|max\|min\|argmax\|argmin\|len\|range\|concat\|reshape\|all\|any\|sqrt\|exp\|log\|sin\|cos\|tanh\|sigmoid\|softsign\|floor\|round\|sign\|softmax\|iterate\|scan\)\ze\s*(/
 syntax match nesalOperator /<->\|<-\|->\|[<>=!]=\|[-+*\/@<>=←→↔∧∨¬≤≥≠]/
 syntax match nesalNumber /\%(\<\d\+\.\?\d*\|\.\d\+\)\%([eE][-+]\?\d\+\)\?/
 syntax match nesalString /"[^"]*"/
