@@ -15,7 +15,7 @@
 - id: nesalc-check
   name: nesalc check
   description: Decide the properties in NeSAL programs.
-  entry: nesalc check
+  entry: nesalc check --allow-libraries
   language: python
   files: (?i)\.nesal$
   require_serial: true  # It uses every core by itself.

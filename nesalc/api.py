@@ -1,13 +1,16 @@
 """Checking and emitting from Python. `nesalc` exports these names."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nesalc.data.decimals import long_integers
+from nesalc.data.memo import forget_all
 from nesalc.diagnostics import InputError
 from nesalc.driver.load import Loaded, load_files
 from nesalc.driver.options import LoadOptions, RunOptions
@@ -28,6 +31,17 @@ class Serializable(Protocol):
 Model = FilePath | bytes | Serializable
 
 
+@contextmanager
+def _leaving_nothing() -> Iterator[None]:
+    """The host may live long, and check one model after another."""
+    try:
+        with long_integers():
+            yield
+    finally:
+        forget_all()
+
+
+@_leaving_nothing()
 def check(
     file: FilePath | None = None,
     *,
@@ -56,6 +70,7 @@ def check(
     return Report.of(loaded, dict(run_tasks(loaded.tasks, options)))
 
 
+@_leaving_nothing()
 def emit_files(
     file: FilePath | None = None,
     *,

@@ -22,11 +22,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class Program(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
+        from nesalc.data.decimals import long_integers
         from nesalc.driver.load import LoadOptions, load_files
         from nesalc.driver.tasks import families
         from nesalc.report.diagnostics import render
 
-        loaded = load_files([self.path], LoadOptions(), libraries=True)
+        with long_integers():
+            loaded = load_files([self.path], LoadOptions(), libraries=True)
         if loaded.errors:
             raise self.CollectError("\n".join(map(render, loaded.errors)))
         instances = loaded.instances

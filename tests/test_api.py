@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -6,14 +7,17 @@ import onnx
 import pytest
 
 import nesalc
+from nesalc.ir.query import Network
 from tests.support.commands import ENVIRONMENT
-from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_program
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_gap_network, write_program
 
 
 def test_a_file(tmp_path):
     report = nesalc.check(write_program(tmp_path, FAMILY))
     assert [result.verdict for result in report.results] == FAMILY_VERDICTS
     assert (report.holds, report.exit_status()) == (False, 1)
+    assert not report
+    assert nesalc.check(write_program(tmp_path))
 
 
 def test_everything_in_memory(tmp_path):
@@ -25,6 +29,14 @@ def test_everything_in_memory(tmp_path):
     assert result.counterexample.outputs["y"][0] > 1 / 3
     (script,) = nesalc.emit_files(**given, target="smtlib").files.values()
     assert script.rstrip().endswith(b"(check-sat)")
+
+
+def test_no_model_outlives_its_call(tmp_path):
+    write_gap_network(tmp_path / "f.onnx", scale=1.25)
+    report = nesalc.check(write_program(tmp_path, FAMILY))
+    gc.collect()
+    paths = [each.path for each in gc.get_objects() if type(each) is Network]
+    assert report.results and str(tmp_path / "f.onnx") not in paths
 
 
 def test_faults_raise(tmp_path):

@@ -6,4 +6,7 @@ PATH=$(cd "$(dirname "$0")" && pwd)/.venv/bin:$PATH
 
 # This stands if the instance is refused, and no earlier instance's result does.
 echo unknown > "$5"
-exec nesalc verify --onnx="$3" --result-file="$5" --timeout="$6" -- "$4" > /dev/null
+status=0
+nesalc verify --onnx="$3" --result-file="$5" --timeout="$6" -- "$4" > /dev/null || status=$?
+# To the harness, any status but 0 is a broken tool. A refusal is an answer.
+[ "$status" -eq 2 ] || exit "$status"

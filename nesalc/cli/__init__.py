@@ -4,12 +4,15 @@ import argparse
 import gc
 import importlib
 import io
+import math
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from nesalc.data.decimals import long_integers
 from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
 from nesalc.driver.blas import use_one_thread
 from nesalc.report.diagnostics import print_diagnostics
@@ -33,6 +36,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 _ALLOCATIONS_PER_COLLECTION = 20_000  # Importing and compiling make many objects and little garbage.
+_REPEAT_SECONDS = 1.0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,13 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         print_diagnostics([Diagnostic(f"an internal error: {type(error).__name__}: {error}", hint=hint)])
         return BAD_INPUT
     finally:
+        _on_interrupt(signal.SIG_IGN)
         gc.freeze()  # Spares the last collection, since the process is about to end.
 
 
 def _run(arguments: list[str]) -> int:
     try:
         args = _parse(arguments)
-        status: int = args.run_command(args)
+        from nesalc.cli.log import showing_log  # Not before, as `--help` needs no logging.
+
+        with showing_log(getattr(args, "verbose", 0)), long_integers():
+            status: int = args.run_command(args)
         sys.stdout.flush()
     except InputError as error:
         print_diagnostics(error.diagnostics)
@@ -78,9 +86,26 @@ def _run(arguments: list[str]) -> int:
 def _set_up_process() -> None:
     use_one_thread()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _on_interrupt(_Interrupts())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+
+
+class _Interrupts:
+    """An interrupt right after another is the same request, and must not cut short the results or the clearing up."""
+
+    _last = -math.inf
+
+    def __call__(self, number: int, frame: object) -> None:
+        if (now := time.monotonic()) - self._last > _REPEAT_SECONDS:
+            self._last = now
+            raise KeyboardInterrupt
+
+
+def _on_interrupt(handler: _Interrupts | signal.Handlers) -> None:
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # As a shell leaves it for a job in the background.
+        signal.signal(signal.SIGINT, handler)
 
 
 def _abandon_output() -> None:

@@ -74,6 +74,13 @@ def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each in
     group.add_argument("--no-differential", action="store_true", help="bound each call of similar networks alone")
     group.add_argument("--cache", type=Path, metavar="DIR", help="keep verdicts here, and reuse them")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run the instances on this Dask cluster")
+    add_verbose(parser)
+
+
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-v", "--verbose", action="count", default=0, help="say on standard error what is tried; -vv says more"
+    )
 
 
 def run_options(args: argparse.Namespace) -> RunOptions:

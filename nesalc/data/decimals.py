@@ -1,12 +1,39 @@
 """Numbers as programs, tables, NNet and VNN-LIB files spell them, at their exact value."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from nesalc import limits
 
+if TYPE_CHECKING:
+    from fractions import Fraction
+
 _NUMBER = re.compile(r"[-+]?(?:\d{1,1100}(?:\.\d{0,1100})?|\.\d{1,1100})(?:[eE]([-+]?\d{1,9}))?", re.ASCII)
+# A solver's witness can be several times as long as the constants of its query.
+_CONVERTED_DIGITS = 20 * limits.NUMBER_DIGITS
+
+
+@contextmanager
+def long_integers() -> Iterator[None]:
+    """Python converts no integer of over 4,300 digits to text or back, and our numbers may be longer."""
+    before = sys.get_int_max_str_digits()
+    if not 0 < before < _CONVERTED_DIGITS:
+        yield
+        return
+    sys.set_int_max_str_digits(_CONVERTED_DIGITS)
+    try:
+        yield
+    finally:
+        sys.set_int_max_str_digits(before)
+
+
+def fraction_text(value: "Fraction | int") -> str:
+    """As `str` gives it, at any length."""
+    return str(Decimal(value.numerator)) + (f"/{Decimal(value.denominator)}" if value.denominator != 1 else "")
 
 
 def parse_decimal(text: str) -> Decimal:

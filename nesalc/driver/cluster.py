@@ -1,26 +1,33 @@
 """Running instances on a Dask cluster, whose workers need none of our files."""
 
+import logging
 import multiprocessing
+import queue
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from nesalc.diagnostics import InputError
 from nesalc.driver.cache import Cache
 from nesalc.driver.decider import undecided
-from nesalc.driver.options import RunOptions
-from nesalc.driver.parcel import Bulk, Parcel
+from nesalc.driver.options import DEFAULT_TIMEOUT, RunOptions
+from nesalc.driver.pool import Pool
 from nesalc.driver.result import Refusal, Result
-from nesalc.driver.run import run_instances
 from nesalc.driver.tasks import Task, load_task
 from nesalc.ir.query import Instance
+from nesalc.processes.child import Relay
+from nesalc.processes.parcel import Bulk, Parcel
 from nesalc.version import VERSION
 
 _LARGEST_BATCH = 50
 _BATCHES_PER_THREAD = 8
 _CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 1.0  # With no result, before the scheduler is asked whether it has workers.
 # What each batch's process would otherwise import for itself. It runs the `dask` script's imports too.
 _PRELOADED = ["dask.__main__", "highspy", "nesalc.backends.auto", "nesalc.driver.worker", "onnxruntime"]
+_LOG = logging.getLogger(__name__)
 
 Answers = Iterator[tuple[int, Result | Refusal]]
 
@@ -65,6 +72,8 @@ class _Batches:
     def __init__(self, client: Any, options: RunOptions, total: int) -> None:
         self._client = client
         self._options = options
+        self._relay = Relay.to_own_log()
+        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threads = max(sum(client.nthreads().values()), 1)
         self._size = min(total // (_BATCHES_PER_THREAD * threads), _LARGEST_BATCH)
         self._filling: list[tuple[int, Instance]] = []
@@ -80,7 +89,8 @@ class _Batches:
         batch, self._filling = self._filling, []
         parcel, bulk = Parcel.pack([instance for _, instance in batch])
         parts = {name: self._send_once(name, part) for name, part in bulk.items()}
-        future = self._client.submit(_decide, VERSION, parcel, parts, self._options, pure=False)
+        future = self._client.submit(_decide, VERSION, parcel, parts, self._options, self._relay.level, pure=False)
+        future.add_done_callback(self._done.put)
         self._running[future] = batch
 
     def _send_once(self, name: str, part: object) -> Any:
@@ -90,14 +100,15 @@ class _Batches:
         return self._bulk[name]
 
     def results(self) -> Iterator[tuple[int, Instance, Result]]:
-        from distributed import as_completed
-
         if self._filling:
             self._submit()
-        for future in as_completed(list(self._running), loop=self._client.loop):
+        while self._running:
+            future = self._next_done()
             batch = self._running.pop(future)
             try:
-                results = future.result()
+                results, records = future.result()
+                for record in records:
+                    self._relay.emit(record)
             except InputError:
                 raise
             except Exception as error:
@@ -106,19 +117,36 @@ class _Batches:
             for (index, instance), result in zip(batch, results, strict=True):
                 yield index, instance, result
 
+    def _next_done(self) -> Any:
+        """A cluster may start workers only once it has tasks, so it gets an instance's time to do so."""
+        limit, empty_since = self._options.timeout or DEFAULT_TIMEOUT, None
+        while True:
+            with suppress(queue.Empty):
+                return self._done.get(timeout=_PATIENCE_SECONDS)
+            if self._client.nthreads():
+                empty_since = None
+            elif empty_since is None:
+                empty_since = time.monotonic()
+                _LOG.warning("the scheduler has no workers; waiting up to %g s for one", limit)
+            elif time.monotonic() - empty_since >= limit:
+                hint = f"start one with `dask worker {self._client.scheduler.address}`"
+                raise InputError.at(None, f"the scheduler has had no workers for {limit:g} s", hint)
+
 
 def _same(part: object) -> object:
     return part
 
 
-def _decide(version: str, parcel: Parcel, bulk: Bulk, options: RunOptions) -> list[Result]:
+def _decide(
+    version: str, parcel: Parcel, bulk: Bulk, options: RunOptions, level: int
+) -> tuple[list[Result | Refusal], list[logging.LogRecord]]:
     """On a Dask worker: a process of our own, so that the time limit is as hard as anywhere."""
     if version != VERSION:
         raise InputError.at(None, f"a worker has nesalc {VERSION}, not {version}", "install the same version on all")
-    # Dask's workers are daemons, which may have no children lest they be orphaned. Ours follow their parent.
-    multiprocessing.current_process().daemon = False
     method = "spawn"
     if "forkserver" in multiprocessing.get_all_start_methods():  # As safe as spawning among Dask's threads.
         method = "forkserver"
         multiprocessing.set_forkserver_preload(_PRELOADED)
-    return list(run_instances(parcel.open(bulk), replace(options, start_method=method)))
+    records: list[logging.LogRecord] = []
+    answers = dict(Pool(parcel.open(bulk), replace(options, start_method=method), Relay(level, records.append)).run())
+    return [answers[index] for index in sorted(answers)], records

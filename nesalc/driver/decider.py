@@ -1,5 +1,6 @@
 """Everything that a worker does for one task, from loading it to judging its proof."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,6 +25,8 @@ Promise = Callable[[Result, float], None]
 # What may follow a verdict that took all of its time. With the pool's grace they stay under a second.
 _VACUITY_SECONDS = 0.4
 _REPLAY_SECONDS = 0.4
+
+_LOG = logging.getLogger(__name__)
 
 
 class Decider:
@@ -53,6 +56,7 @@ class Decider:
 
     def _solve(self, instance: Instance, budget: Budget) -> Result:
         outcome = self.memory.solve(self._backend, instance.query, budget)
+        _LOG.info("%s by %s%s", outcome.verdict, outcome.backend, f": {outcome.reason}" if outcome.reason else "")
         result = Result.of(instance, outcome)
         if outcome.witness is not None:
             return replace(result, counterexample=explain(instance, outcome.witness, self._options.references))

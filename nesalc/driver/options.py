@@ -1,7 +1,6 @@
 """What to load, and how to run it."""
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Instance
 from nesalc.outcome import Backend
+from nesalc.processes.child import START_METHOD
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -35,7 +35,7 @@ class RunOptions:
     cache: Path | None = None
     scheduler: str | None = None  # The address of a Dask cluster.
     references: bool = False  # Whether counterexamples carry the centre of their region, for pictures.
-    start_method: str = "fork" if sys.platform == "linux" else "spawn"
+    start_method: str = START_METHOD
 
     @property
     def cores(self) -> int:

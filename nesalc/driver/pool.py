@@ -1,90 +1,85 @@
 """Worker processes under a hard time limit. One that overruns or crashes is replaced, and costs one verdict."""
 
+import logging
 import math
 import multiprocessing
-import signal
 import time
-import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from ctypes import c_int
 from dataclasses import replace
-from multiprocessing.connection import wait
-from typing import Any
+from functools import partial
 
+from nesalc.bounds.arrays import check_device
 from nesalc.driver.decider import cut_short
+from nesalc.driver.naming import title
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Refusal, Result
 from nesalc.driver.schedule import Schedule
-from nesalc.driver.sharing import Lesson
-from nesalc.driver.tasks import Task
-from nesalc.driver.worker import Cargo, Finished, Order, Promised, kill_family, serve
+from nesalc.driver.sharing import Finding
+from nesalc.driver.tasks import Member, Task, load_task
+from nesalc.driver.worker import Finished, Order, serve
 from nesalc.outcome import OUT_OF_TIME
+from nesalc.processes.child import Child, ChildDiedError, Relay
 
 _GRACE_SECONDS = 0.3
-_LONGEST_WAIT_SECONDS = 1.0  # A dead worker's solver can hold its pipe open, so deaths are also polled for.
-_LESSONS = 16
+_FINDINGS = 16
 
 
 class _Worker:
     """The parent's view of one process and of the task in its hands."""
 
-    def __init__(self, slot: int, cargo: Cargo, options: RunOptions) -> None:
-        context: Any = multiprocessing.get_context(options.start_method)
+    def __init__(self, slot: int, tasks: Sequence[Task], options: RunOptions, relay: Relay) -> None:
         self.slot = slot
-        self.cores: c_int = context.RawValue(c_int, 1)
-        self.lessons: deque[Lesson] = deque(maxlen=_LESSONS)
-        self.connection, far_end = context.Pipe()
-        # Not daemonic, since backends start children.
-        self.process = context.Process(target=serve, args=(far_end, cargo, options, self.cores), daemon=False)
-        with far_end, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self.process.start()
+        self.cores: c_int = multiprocessing.RawValue(c_int, 1)
+        self.findings: deque[Finding] = deque(maxlen=_FINDINGS)
+        self._emit = relay.emit
+        marking = replace(relay, emit=self._emit_marked)
+        life = partial(serve, tasks, options)
+        self.child = Child(life, self.cores, leader=True, method=options.start_method, relay=marking)
 
     def assign(self, index: int) -> None:
         self.index = index
         self.promised: Result | None = None
         self.started, self.deadline = time.monotonic(), math.inf
-        with suppress(OSError):  # If it has died, the next read says so.
-            self.connection.send(Order(index, list(self.lessons)))
-        self.lessons.clear()
+        self.child.send(Order(index, list(self.findings)))
+        self.findings.clear()
 
     def listen(self) -> Finished | str | None:
         """Its answer, or why it will give none, or None while it is at work."""
         try:
-            while self.connection.poll():
-                message: Promised | Finished = self.connection.recv()
+            for message in self.child.messages():
                 if isinstance(message, Finished):
                     return message
                 if self.promised is None:
                     self.started = time.monotonic()  # Loading is not part of an instance's time.
                 self.promised, self.deadline = message.result, time.monotonic() + message.seconds + _GRACE_SECONDS
-        except (EOFError, OSError):
-            self.process.join(_GRACE_SECONDS)
-            return self._cause_of_death()
-        if not self.process.is_alive():
-            return self._cause_of_death()
+        except ChildDiedError as cause:
+            return f"the worker crashed or ran out of memory ({cause})"
         return OUT_OF_TIME if time.monotonic() > self.deadline else None
 
-    def _cause_of_death(self) -> str:
-        status = self.process.exitcode or 0
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"the worker crashed or ran out of memory ({cause})"
-
-    def stop(self) -> None:
-        kill_family(self.process.pid)
-        self.process.kill()
-        self.process.join()
-        self.connection.close()
+    def _emit_marked(self, record: logging.LogRecord) -> None:
+        if (result := self.promised) is not None:
+            mark = f"{result.file}: {title(result.property, result.instance)}: "
+            record.msg = "\n".join(mark + line for line in record.getMessage().splitlines())
+        self._emit(record)
 
 
 class Pool:
-    def __init__(self, tasks: Sequence[Task], options: RunOptions) -> None:
-        self._cargo = Cargo(tasks)
-        self._options = options
+    def __init__(self, tasks: Sequence[Task], options: RunOptions, relay: Relay | None = None) -> None:
+        """Raises `InputError` if the options cannot be met on this machine."""
+        check_device(options.device)
+        options.make_backend()  # Also imports, once, what every forked worker needs.
+        # CUDA does not survive a fork.
+        self._options = options if options.device == "cpu" else replace(options, start_method="spawn")
+        self._relay = relay or Relay.to_own_log()
         self._size = min(options.cores, len(tasks))
         self._schedule = Schedule(tasks, self._size)
         self._workers: dict[int, _Worker] = {}
+        self._tasks = tasks
+        if self._options.start_method != "fork":  # Only a fork inherits the means to build a family's instances.
+            self._tasks = [load_task(task)[0] if isinstance(task, Member) else task for task in tasks]
 
     def run(self) -> Iterator[tuple[int, Result | Refusal]]:
         """Each task's position and answer, as they finish. However it ends, no process is left."""
@@ -93,25 +88,27 @@ class Pool:
                 self._employ(slot)
             while self._workers:
                 self._share_cores()
-                soonest = min(worker.deadline for worker in self._workers.values()) - time.monotonic()
-                wait([each.connection for each in self._workers.values()], min(max(soonest, 0), _LONGEST_WAIT_SECONDS))
-                for worker in list(self._workers.values()):
+                workers = list(self._workers.values())
+                soonest = min(worker.deadline for worker in workers) - time.monotonic()
+                Child.wait_for_any([worker.child for worker in workers], soonest)
+                for worker in workers:
                     if (news := worker.listen()) is not None:
                         done = worker.index, self._conclude(worker, news)
                         self._employ(worker.slot)
                         yield done
         finally:
-            for worker in self._workers.values():
-                worker.stop()
+            with ExitStack() as stops:  # A second Ctrl-C during one of them skips none of the others.
+                for worker in self._workers.values():
+                    stops.callback(worker.child.stop)
 
     def _employ(self, slot: int) -> None:
         index = self._schedule.next_for(slot)
         if index is not None:
             if slot not in self._workers:
-                self._workers[slot] = _Worker(slot, self._cargo, self._options)
+                self._workers[slot] = _Worker(slot, self._tasks, self._options, self._relay)
             self._workers[slot].assign(index)
         elif slot in self._workers:
-            self._workers.pop(slot).stop()
+            self._workers.pop(slot).child.stop()
 
     def _share_cores(self) -> None:
         """Workers only retire once no task waits, so a share that is given never has to be taken back."""
@@ -125,8 +122,8 @@ class Pool:
             answer = news.answer
             for other in self._workers.values():
                 if other is not worker:
-                    other.lessons.extend(news.lessons)
+                    other.findings.extend(news.findings)
         else:
-            self._workers.pop(worker.slot).stop()
-            answer = cut_short(self._cargo.tasks[worker.index], worker.promised, self._options, news)
+            self._workers.pop(worker.slot).child.stop()
+            answer = cut_short(self._tasks[worker.index], worker.promised, self._options, news)
         return replace(answer, seconds=seconds) if isinstance(answer, Result) else answer

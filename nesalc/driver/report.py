@@ -35,6 +35,9 @@ class Report:
         """Whether everything compiled and every instance was proved."""
         return self.exit_status() == 0
 
+    def __bool__(self) -> bool:
+        return self.holds
+
     def exit_status(self, deny_warnings: bool = False) -> int:
         verdicts = {result.verdict for result in self.results}
         if self.errors:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nesalc.data.decimals import fraction_text
 from nesalc.diagnostics import Diagnostic, Span
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Instance, Point
@@ -43,7 +44,7 @@ def _fits_doubles(values: Exact) -> bool:
 
 
 def _strings(values: Exact, like: Array) -> Any:
-    return np.reshape([str(fraction) for fraction in values.fractions()], like.shape).tolist()
+    return np.reshape(list(map(fraction_text, values.fractions())), like.shape).tolist()
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class Refusal:
 
 
 def plain_numbers(value: Exact) -> Any:
-    """A number or nested lists of them, whole where all of them are."""
+    """A number or nested lists of them, whole where all of them are. Beyond the doubles, they are exact strings."""
     floats = value.floats
+    if not np.isfinite(floats).all():
+        return _strings(value, floats)
     return (floats.astype(int) if (abs(floats) < 2**53).all() and not (floats % 1).any() else floats).tolist()

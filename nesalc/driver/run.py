@@ -2,9 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 
-from nesalc.bounds.arrays import check_device
 from nesalc.driver.options import RunOptions
 from nesalc.driver.pool import Pool
 from nesalc.driver.result import Refusal, Result
@@ -21,10 +19,6 @@ def run_tasks(tasks: Sequence[Task], options: RunOptions) -> Generator[tuple[int
 
         yield from run_on_cluster(tasks, options)
         return
-    check_device(options.device)
-    options.make_backend()  # Refuses what cannot run, and imports once what every forked worker needs.
-    if options.device != "cpu":
-        options = replace(options, start_method="spawn")  # CUDA does not survive a fork.
     yield from Pool(tasks, options).run()
 
 

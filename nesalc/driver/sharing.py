@@ -1,5 +1,6 @@
 """What one instance teaches its siblings: verdicts that cover them, and witnesses to try first."""
 
+import logging
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ from nesalc.outcome import Backend, Budget, Outcome, Verdict
 _HINTS = 8
 _WITNESSES = 32
 _PROOFS = 256
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Finding:
     """The witness satisfies a formula of this profile. Without a witness, no input does."""
 
     profile: Profile
@@ -24,18 +26,18 @@ class Lesson:
 
 
 class Memory:
-    """The latest lessons, from this worker and from the others."""
+    """The latest findings, from this worker and from the others."""
 
     def __init__(self) -> None:
-        self._proofs: deque[Lesson] = deque(maxlen=_PROOFS)
-        self._refutations: deque[Lesson] = deque(maxlen=_WITNESSES)
-        self._news: list[Lesson] = []
+        self._proofs: deque[Finding] = deque(maxlen=_PROOFS)
+        self._refutations: deque[Finding] = deque(maxlen=_WITNESSES)
+        self._news: list[Finding] = []
 
-    def learn(self, lessons: Iterable[Lesson]) -> None:
-        for lesson in lessons:
-            (self._proofs if lesson.witness is None else self._refutations).appendleft(lesson)
+    def learn(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            (self._proofs if finding.witness is None else self._refutations).appendleft(finding)
 
-    def take_news(self) -> list[Lesson]:
+    def take_news(self) -> list[Finding]:
         """What this worker has found out since it was last asked."""
         news, self._news = self._news, []
         return news
@@ -44,17 +46,19 @@ class Memory:
         profile = Profile.of(query.violation)
         for proof in self._proofs:
             if profile.implies(proof.profile):
+                _LOG.info("an earlier proof covers it")
                 return Outcome(Verdict.HOLDS, proof.backend)
         sizes = {each.name: each.size for each in query.inputs}
         witnesses: dict[tuple[bytes, ...], Point] = {}
-        for lesson in self._refutations:
-            point = lesson.witness or {}
+        for finding in self._refutations:
+            point = finding.witness or {}
             if {name: part.size for name, part in point.items()} == sizes:
-                if lesson.profile.implies(profile):
-                    return Outcome(Verdict.VIOLATED, lesson.backend, point)
+                if finding.profile.implies(profile):
+                    _LOG.info("an earlier counterexample breaks it")
+                    return Outcome(Verdict.VIOLATED, finding.backend, point)
                 witnesses.setdefault(tuple(part.key for part in point.values()), point)
         outcome = backend.solve(query, replace(budget, hints=tuple(islice(witnesses.values(), _HINTS))))
         if outcome.verdict is not Verdict.UNKNOWN:
-            self._news.append(Lesson(profile, outcome.backend, outcome.witness))
+            self._news.append(Finding(profile, outcome.backend, outcome.witness))
             self.learn(self._news[-1:])
         return outcome

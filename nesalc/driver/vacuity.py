@@ -1,5 +1,6 @@
 """Whether a proof says anything: can its precondition, its premise and its guards occur at all?"""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from nesalc.ir.nodes import FALSE, TRUE, Formula
 from nesalc.ir.query import Instance, Query
 from nesalc.outcome import Budget, Outcome, Verdict
 
+_LOG = logging.getLogger(__name__)
 _OCCURS = {Verdict.VIOLATED: True, Verdict.HOLDS: False, Verdict.UNKNOWN: None}
 
 
@@ -39,6 +41,7 @@ class Vacuity:
             if rest in (TRUE, FALSE) or box.is_empty:
                 self._occurs[key] = rest == TRUE and not box.is_empty
             else:
+                _LOG.info("vacuity: looking for an input that meets the assumptions")
                 self._occurs[key] = _OCCURS[self._solve(question, budget).verdict]
         return self._occurs[key]
 

@@ -1,11 +1,11 @@
 """The part of a model between two tensors, as a checked `Network`."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
 
+from nesalc.data.memo import remembered
 from nesalc.diagnostics import did_you_mean
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input
@@ -34,7 +34,7 @@ def load_network(
     return _load(Revision.of(source), start, end, tuple(shapes), tuple(taps))
 
 
-@lru_cache(maxsize=128)
+@remembered(128)
 def _load(
     revision: Revision, start: str | None, end: str | None, shapes: tuple[Shape, ...], taps: tuple[str, ...]
 ) -> Network:

@@ -1,11 +1,11 @@
 """Running networks in ONNX Runtime."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from nesalc.data.memo import remembered
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Network
 
@@ -49,7 +49,7 @@ def as_feeds(session: Any, arguments: Sequence[Array]) -> dict[str, Array]:
         }
 
 
-shared_session = lru_cache(maxsize=16)(open_session)
+shared_session = remembered(16)(open_session)
 
 
 def run_network(network: Network, arguments: Sequence[Array]) -> list[Array]:

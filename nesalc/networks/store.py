@@ -2,10 +2,10 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from nesalc.data import files
+from nesalc.data.memo import remembered
 from nesalc.diagnostics import InputError, Span
 from nesalc.networks import onnx_file
 from nesalc.networks.model import Model
@@ -45,7 +45,7 @@ def output_names(source: Path | bytes) -> tuple[str, ...]:
     return tuple(read_model(Revision.of(source)).outputs)
 
 
-@lru_cache(maxsize=4)
+@remembered(4)
 def read_model(revision: Revision) -> Model:
     source = revision.source
     if isinstance(source, bytes):
@@ -71,11 +71,11 @@ def stamp(path: Path) -> Stamp:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-@lru_cache(maxsize=1)
+@remembered(1)
 def _parse(path: Path, when: Stamp) -> proto.ModelProto:
     return onnx_file.parse(str(path), files.read_bytes(path))
 
 
-@lru_cache(maxsize=1024)
+@remembered(1024)
 def _locations(path: Path, when: Stamp) -> tuple[str, ...]:
     return () if _is_nnet(path) else onnx_file.external_locations(_parse(path, when))

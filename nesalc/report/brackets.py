@@ -3,6 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
+from nesalc.driver import naming
 from nesalc.report import wording
 from nesalc.report.json import counterexample_fields, document
 from nesalc.report.style import Paint
@@ -12,7 +13,7 @@ from nesalc.threshold import Bracket, Range
 def render_brackets(brackets: list[Bracket], span: Range, paint: Paint) -> str:
     lines = []
     for bracket in brackets:
-        lines.append(paint(wording.title(bracket.property, bracket.instance), "bold"))
+        lines.append(paint(naming.title(bracket.property, bracket.instance), "bold"))
         if bracket.holds:
             lines.append(f"  {paint('✓ holds', 'green')}     at {span.name} = {_decimal(bracket.holds.value)}")
         if bracket.violated:

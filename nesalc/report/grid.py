@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from nesalc.driver.naming import numbers
 from nesalc.driver.result import Result
-from nesalc.report.wording import numbers
 
 
 @dataclass(frozen=True)

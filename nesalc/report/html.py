@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from nesalc.driver import naming
 from nesalc.driver.report import Report
 from nesalc.driver.result import Counterexample, Result
 from nesalc.ir.exact import Array
@@ -72,12 +73,12 @@ def _verdicts(family: list[Result]) -> str:
 
 def _cell(result: Result, tag: str) -> str:
     status = wording.status(result)
-    tip = escape(f"{wording.bindings(result.instance)}: {status}")
+    tip = escape(f"{naming.bindings(result.instance)}: {status}")
     return f'<{tag} class="{status}" title="{tip}">{wording.MARKS[status]}</{tag}>'
 
 
 def _instance(result: Result, named: bool, file: str | None) -> str:
-    heading = f"<h4>{escape(wording.bindings(result.instance))}</h4>" if named else ""
+    heading = f"<h4>{escape(naming.bindings(result.instance))}</h4>" if named else ""
     figures = _figures(result.counterexample) if result.counterexample else ""
     link = f'<small><a href="{quote(file)}">{escape(file)}</a></small>' if file else ""
     return heading + figures + _block(wording.details(result)) + link

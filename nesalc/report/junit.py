@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from nesalc.diagnostics import Diagnostic
+from nesalc.driver import naming
 from nesalc.driver.report import Report
 from nesalc.driver.result import Result
 from nesalc.outcome import Verdict
@@ -37,7 +38,7 @@ def render_junit(report: Report, deny_warnings: bool = False) -> str:
 
 
 def _case(result: Result) -> Element:
-    name = wording.title(result.property, result.instance)
+    name = naming.title(result.property, result.instance)
     case = Element("testcase", classname=result.file, name=name, time=f"{result.seconds:.3f}")
     lines = wording.details(result)
     if result.verdict is not Verdict.HOLDS:

@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from nesalc.driver import naming
 from nesalc.driver.report import Report
 from nesalc.driver.result import Result
 from nesalc.report import wording
@@ -64,7 +65,7 @@ class TextReport:
             runs = [run for run in runs if wording.status(run[0]) != "holds"]
         lines = []
         for run in runs[:_RUNS]:
-            ends = "  to  ".join(wording.bindings(each.instance) for each in (run[0], *run[1:][-1:]))
+            ends = "  to  ".join(naming.bindings(each.instance) for each in (run[0], *run[1:][-1:]))
             lines.append(f"{self._mark(run[0])} {ends}")
         left = sum(map(len, runs[_RUNS:]))
         return [*lines, f"and {left:,} more; --format json lists them all"] if left else lines
@@ -76,5 +77,5 @@ def _examples(results: list[Result]) -> list[str]:
     for status in wording.MARKS:
         first = next((each for each in results if wording.status(each) == status and wording.details(each)), None)
         if first is not None:
-            lines += [f"for {wording.bindings(first.instance)}:", *(f"  {each}" for each in wording.details(first))]
+            lines += [f"for {naming.bindings(first.instance)}:", *(f"  {each}" for each in wording.details(first))]
     return lines

@@ -1,12 +1,12 @@
 """How results and their values are put into words, for every format that people read."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
+from nesalc.driver.naming import SHOWN_VALUES, bindings, numbers
 from nesalc.driver.result import Counterexample, Result
 from nesalc.outcome import Verdict
 from nesalc.report.style import counted
@@ -14,7 +14,6 @@ from nesalc.report.style import counted
 # From worst to best. A family goes by its worst.
 MARKS = {"violated": "✗", "unknown": "?", "vacuous": "○", "holds": "✓"}
 
-_SHOWN_VALUES = 10
 _SHOWN_TEXT = 200
 
 
@@ -47,26 +46,6 @@ def headline(family: list[Result]) -> str:
     return f"{verdict} for {bindings(family[0].instance)}" if family[0].instance else verdict
 
 
-def title(name: str, instance: Mapping[str, Any]) -> str:
-    return f"{name}[{bindings(instance)}]" if instance else name
-
-
-def bindings(instance: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {numbers(value)}" for name, value in instance.items())
-
-
-def numbers(values: Any) -> str:
-    """A number, a short list, or the start of a long one with its shape and range."""
-    array = np.asarray(values)
-    flat = array.ravel()
-    shown = flat if flat.size <= _SHOWN_VALUES else flat[:4]
-    listed = ", ".join(str(each) if isinstance(each, int) else f"{each + 0.0:.6g}" for each in shown.tolist())
-    if flat.size > _SHOWN_VALUES:
-        shape = "×".join(map(str, array.shape))
-        return f"[{listed}, ...]  ({shape} values from {flat.min() + 0.0:.4g} to {flat.max() + 0.0:.4g})"
-    return f"[{listed}]" if array.ndim else listed
-
-
 def one_line(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= _SHOWN_TEXT else line[:_SHOWN_TEXT] + " ..."
@@ -77,7 +56,7 @@ def failure(example: Counterexample) -> list[str]:
     if example.clause is None:
         return []
     values = [f"  {one_line(text)} = {numbers(value)}" for text, value in example.clause.values.items()]
-    return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values[:_SHOWN_VALUES]]
+    return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values[:SHOWN_VALUES]]
 
 
 def witness(example: Counterexample) -> list[str]:
@@ -86,7 +65,7 @@ def witness(example: Counterexample) -> list[str]:
     exact = {name: np.ravel(cells) for name, cells in (example.exact or {}).items()}
     lines = [
         f"{name} = {numbers(values)}"
-        + (f", exactly {', '.join(exact[name])}" if name in exact and values.size <= _SHOWN_VALUES else "")
+        + (f", exactly {one_line(', '.join(exact[name]))}" if name in exact and values.size <= SHOWN_VALUES else "")
         for name, values in {**example.inputs, **example.outputs}.items()
         if name not in shown or name in exact
     ]

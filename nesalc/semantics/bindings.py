@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from nesalc.data.arrays import checked, load_array
 from nesalc.data.files import extension
+from nesalc.data.memo import remembered
 from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.exact import Exact
 from nesalc.networks import load_network, network_files
@@ -53,7 +53,7 @@ class Binder:
         return path
 
 
-@lru_cache(maxsize=4)
+@remembered(4)
 def _load(path: Path, key: str | None, stamp: object) -> tuple[Exact, list[Diagnostic]]:
     """Cached until the stamp changes, since an editor compiles at every keystroke."""
     return load_array(path, key)

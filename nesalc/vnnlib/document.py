@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from nesalc.data import files
+from nesalc.data.memo import remembered
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir import graph, logic
 from nesalc.ir.nodes import Formula, Term
@@ -42,7 +42,7 @@ def read_document(path: Path) -> Document:
     return _read(path, stamp(path))
 
 
-@lru_cache(maxsize=32)
+@remembered(32)
 def _read(path: Path, stamp: Stamp) -> Document:
     return parse(str(path), files.read_text(path))
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from nesalc.data import files
+from nesalc.data.memo import remembered
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Shape
@@ -24,7 +24,7 @@ from nesalc.vnnlib.document import Document, read_document
 Models = Mapping[str | None, Path]
 Bindings = dict[Node, Node]
 
-_inline = lru_cache(maxsize=128)(Network.call)
+_inline = remembered(128)(Network.call)
 
 
 def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tuple[Instance, list[Diagnostic]]:

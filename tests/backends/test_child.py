@@ -93,5 +93,5 @@ run_in_child(lambda: (os.mkdir(str(os.getpid())), time.sleep(600)), "solver", Bu
 
 
 def test_the_way_for_platforms_that_cannot_fork(monkeypatch):
-    monkeypatch.setattr(child, "_fork", child._spawn)
+    monkeypatch.setattr(child, "START_METHOD", "spawn")
     assert run_in_child(partial(list, [PROOF]), "solver", Budget.of(60)) == PROOF

@@ -33,6 +33,12 @@ def test_a_proof():
     assert timeless(run.out) == "p.nesal\n  ✓ small  holds  T\n\n1 holds in T\n"
 
 
+def test_the_route_is_shown_on_request():
+    lines = nesalc("check", "p.nesal", "-v").err.splitlines()
+    assert all(line.startswith("p.nesal: small: ") for line in lines)
+    assert any("holds by" in line for line in lines)
+
+
 def test_a_violation_shows_its_clause(folder):
     write_program(folder, GAP.replace("0 <= x <= 1", "x == [1, 0.25]"))
     run = nesalc("check", "p.nesal", "-D", "limit=0.5")

@@ -50,6 +50,17 @@ def test_a_damaged_entry_is_replaced(tmp_path, damage):
     assert cache.recall(instance).cached
 
 
+def test_no_verdict_of_another_release_is_believed(tmp_path, monkeypatch):
+    program = write_program(tmp_path, THIRD)
+    with monkeypatch.context() as patch:
+        patch.setattr("nesalc.driver.cache.VERSION", "0.1.0")
+        false_proof = Cache(tmp_path / "cache", RunOptions()).path(instances_of(THIRD)[0])
+        false_proof.parent.mkdir()
+        shutil.copy(SAMPLES / "holds-v1.json", false_proof)
+        assert check(program) == (["holds"], {True})
+    assert check(program) == (["violated"], {False})
+
+
 def test_unknowns_are_not_kept(tmp_path):
     assert [each.verdict for each in run_instances(scripts("fine"), Scripted(cache=tmp_path))] == ["unknown"]
     assert not list(tmp_path.iterdir())

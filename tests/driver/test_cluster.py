@@ -11,23 +11,29 @@ from tests.support.scripted import Scripted, has_ended, scripts, wait_until
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with distributed.LocalCluster(
-        n_workers=2,
+def local_cluster(workers):
+    return distributed.LocalCluster(
+        n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address="127.0.0.1:0",
-    ) as running:
+    )
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(workers=2) as running:
         yield running
 
 
 def test_a_family_runs_there_and_is_cached_here(tmp_path, cluster):
     flags = "--scheduler", cluster.scheduler_address, "--cache", tmp_path / "cache", "--format", "json"
     program = write_program(tmp_path, FAMILY)
-    assert nesalc("check", program, *flags).verdicts == FAMILY_VERDICTS
+    run = nesalc("check", program, "-v", *flags)
+    assert run.verdicts == FAMILY_VERDICTS
+    assert "bounded[side = 1, top = 2]: holds by" in run.err
     assert all(result["cached"] for result in nesalc("check", program, *flags).json["results"])
 
 
@@ -52,3 +58,10 @@ def test_a_malformed_address_is_an_error(tmp_path):
     run = nesalc("check", write_program(tmp_path), "--scheduler", "nonsense://127.0.0.1:1")
     assert run.status == 2
     assert "cannot reach a scheduler" in run.err
+
+
+def test_a_scheduler_without_workers_is_named(tmp_path):
+    with local_cluster(workers=0) as empty:
+        run = nesalc("check", write_program(tmp_path), "--scheduler", empty.scheduler_address, "--timeout", "0.1")
+    assert run.status == 2
+    assert "note: the scheduler has no workers" in run.err and "dask worker tcp://127.0.0.1:" in run.err

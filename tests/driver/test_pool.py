@@ -2,16 +2,17 @@ import multiprocessing
 import pickle
 
 import numpy as np
-import pytest
 
+from nesalc.backends import child
 from nesalc.driver.options import RunOptions
-from nesalc.driver.parcel import Parcel
 from nesalc.driver.run import run_instances, run_tasks
 from nesalc.driver.schedule import Schedule
 from nesalc.ir import build
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
 from nesalc.outcome import OUT_OF_TIME
+from nesalc.processes.parcel import Parcel
+from tests.support.models import write_dense
 from tests.support.programs import FAMILY, FAMILY_VERDICTS, instances_of, write_program
 from tests.support.scripted import Scripted, has_ended, scripts, wait_until
 
@@ -20,7 +21,6 @@ def reasons(names, **options):
     return [result.reason for result in run_instances(scripts(*names), Scripted(**options))]
 
 
-@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_results_come_in_order(tmp_path, method):
     write_program(tmp_path)
     results = run_instances(instances_of(FAMILY, tmp_path), RunOptions(jobs=2, start_method=method))
@@ -28,17 +28,17 @@ def test_results_come_in_order(tmp_path, method):
     assert not multiprocessing.active_children()
 
 
-def test_each_fault_costs_one_verdict():
-    crash, memory, bug, fine = reasons(["crash", "memory", "bug", "fine"], jobs=1)
+def test_each_fault_costs_one_verdict(method):
+    crash, memory, bug, fine = reasons(["crash", "memory", "bug", "fine"], jobs=1, start_method=method)
     assert "crashed" in crash
     assert memory == "it ran out of memory"
     assert "KeyError" in bug
     assert fine == "1 cores"
 
 
-def test_an_overrun_is_killed_with_its_solver(tmp_path):
+def test_an_overrun_is_killed_with_its_solver(tmp_path, method):
     log = tmp_path / "pids"
-    assert reasons(["hang", "fine"], jobs=1, timeout=0.5, log=log) == [OUT_OF_TIME, "1 cores"]
+    assert reasons(["hang", "fine"], jobs=1, timeout=0.5, log=log, start_method=method) == [OUT_OF_TIME, "1 cores"]
     wait_until(lambda: all(has_ended(int(pid)) for pid in log.read_text().split()))
 
 
@@ -51,8 +51,8 @@ def test_closing_a_run_ends_its_workers(tmp_path):
     wait_until(lambda: all(has_ended(int(pid)) for pid in log.read_text().split()))
 
 
-def test_cores_pass_to_the_last_worker():
-    assert reasons(["greedy", "fine"], jobs=3)[0] == "3 cores"
+def test_cores_pass_to_the_last_worker(method):
+    assert reasons(["greedy", "fine"], jobs=3, start_method=method)[0] == "3 cores"
     assert reasons(["alone"], jobs=5) == ["5 cores"]
 
 
@@ -65,6 +65,22 @@ def test_families_stay_together_until_a_worker_would_idle():
     text = "property a(t: real) for n in range(6): {true} {t < n}\nproperty b(t: real): {true} {t < 0}"
     schedule = Schedule(instances_of(text), 2)
     assert [schedule.next_for(worker) for worker in (0, 1, 1, 0, 1, 0, 0, 1)] == [0, 6, 3, 1, 4, 2, 5, None]
+
+
+def test_a_deep_graph_reaches_a_worker_and_its_solver(tmp_path, method, monkeypatch):
+    monkeypatch.setattr(child, "START_METHOD", "spawn")
+    write_dense(tmp_path / "f.onnx", [([[1]], [-(2.0**-10)])] * 300)
+    text = 'network f = "f.onnx" property p(x): { 0 <= x <= 1 } y <- f(x) { y[0] <= 1 }'
+    (result,) = run_instances(instances_of(text, tmp_path), RunOptions("z3", jobs=1, start_method=method))
+    assert result.verdict == "holds"
+
+
+def test_each_line_of_a_workers_log_names_its_instance(method, caplog):
+    instances = instances_of("property p(t: real) for n in [2, 3]: { 0 <= t <= 1 } { t < n }")
+    with caplog.at_level("INFO", "nesalc"):
+        list(run_instances(instances, RunOptions(jobs=1, start_method=method)))
+    assert "main.nesal: p[n = 3]: an earlier proof covers it" in caplog.messages
+    assert all(line.startswith("main.nesal: p[n = ") for line in caplog.messages)
 
 
 def test_a_deep_graph_travels_with_its_weights_once():

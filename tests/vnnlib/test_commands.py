@@ -62,6 +62,13 @@ def test_words_for_no_verdict(monkeypatch, reason, words):
     assert reason in run.err
 
 
+def test_the_competition_gets_no_witness_that_the_runtime_denies():
+    declarations = "(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 Real)"
+    Path("tie.vnnlib").write_text(f"{declarations} (assert (= X_0 0.1)) (assert (= X_1 0.1)) (assert (= Y_0 0.2))")
+    run = nesalc("verify", "tie.vnnlib", "--network", "sum.onnx", "--result-file", "result")
+    assert (run.out.split()[0], Path("result").read_text()) == ("sat", "unknown\n")
+
+
 def test_float_types_are_decided_over_the_reals_or_refused():
     edit("twins.vnnlib", "real", "float32")
     run = nesalc("verify", "twins.vnnlib", "--network", "sum.onnx")
@@ -112,7 +119,7 @@ def test_competition_scripts(folder):
     def run(networks, query):
         arguments = ["v1", "any", networks, query]
         subprocess.run([ROOT / "vnncomp/prepare_instance.sh", *arguments], check=True)
-        subprocess.run([ROOT / "vnncomp/run_instance.sh", *arguments, "a result", "60"], env=environment, check=False)
+        subprocess.run([ROOT / "vnncomp/run_instance.sh", *arguments, "a result", "60"], env=environment, check=True)
         return Path("a result").read_text()
 
     assert re.fullmatch(r"sat\n\(\(X_0 [\d.]+\)\n \(X_1 [\d.]+\)\n \(Y_0 1\.\d+\)\)\n", run("sum.onnx", "sat.vnnlib"))

@@ -27,6 +27,7 @@ from nesalc.report.text import TextReport
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
     options.add_load_options(parser)
+    parser.add_argument("--allow-libraries", action="store_true", help="a program without a property is no error")
     options.add_run_options(parser)
     group = parser.add_argument_group("what to write")
     group.add_argument("--format", choices=("text", "json", "junit"), default="text", help="default: text")
@@ -40,7 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     started = time.monotonic()
-    loaded = load_files(args.files, options.load_options(args), defer_rows=True)
+    loaded = load_files(args.files, options.load_options(args), defer_rows=True, libraries=args.allow_libraries)
+    depfile = _depfile(loaded, args)
     text = TextReport(Paint.for_stream(sys.stdout)) if args.format == "text" else None
     report = _decide(loaded, args, text)
     interrupted = report.unfinished and not report.errors
@@ -48,7 +50,12 @@ def run(args: argparse.Namespace) -> int:
         print(_document(report, args))
     elif report.results or interrupted:
         print(text.summary(report, time.monotonic() - started))
-    _write_files(report, loaded, args)
+    if depfile is not None:
+        write_atomically(args.depfile, depfile)
+    if args.out is not None:
+        from nesalc.report.folder import write_folder
+
+        print(f"report: {write_folder(args.out, report)}", file=sys.stderr)
     return INTERRUPTED if interrupted else report.exit_status(args.deny_warnings)
 
 
@@ -85,7 +92,7 @@ def _decide(loaded: Loaded, args: argparse.Namespace, text: TextReport | None) -
     transcript.say(loaded.errors + loaded.warnings)
     answers = run_tasks(loaded.tasks, replace(options.run_options(args), references=args.out is not None))
     try:
-        with closing(ProgressBar(len(loaded.tasks))) as bar, closing(answers):
+        with closing(ProgressBar(0 if args.verbose else len(loaded.tasks))) as bar, closing(answers):
             for index, answer in answers:
                 transcript.answers[index] = answer
                 bar.advance()
@@ -109,12 +116,13 @@ def _document(report: Report, args: argparse.Namespace) -> str:
     return render_junit(report, args.deny_warnings)
 
 
-def _write_files(report: Report, loaded: Loaded, args: argparse.Namespace) -> None:
-    if args.depfile is not None:
-        read = [*loaded.dependencies, *([args.rules] if args.rules else [])]
-        target = args.depfile_target or args.depfile.parent / args.depfile.stem
-        write_atomically(args.depfile, render_depfile(target, read))
-    if args.out is not None:
-        from nesalc.report.folder import write_folder
-
-        print(f"report: {write_folder(args.out, report)}", file=sys.stderr)
+def _depfile(loaded: Loaded, args: argparse.Namespace) -> bytes | None:
+    """A name that it cannot hold joins the errors."""
+    if args.depfile is None:
+        return None
+    target = args.depfile_target or args.depfile.parent / args.depfile.stem
+    try:
+        return render_depfile(target, [*loaded.dependencies, *([args.rules] if args.rules else [])])
+    except InputError as error:
+        loaded.errors += error.diagnostics
+        return None

@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write each tensor of a witness as DIR/NAME.pb, in place of printing it",
     )
+    options.add_verbose(parser)
     group = parser.add_argument_group("for VNN-COMP's harness")
     group.add_argument("--onnx", metavar="CELL", help="the networks as in the first cell of a row of instances.csv")
     group.add_argument("--result-file", type=Path, metavar="FILE", help="also write the answer here, in its format")
@@ -85,6 +86,7 @@ def _answer(result: Result, document: Document, args: argparse.Namespace) -> Non
                 write_atomically(args.folder / f"{name}.pb", content)
         if not witness.replayed:
             message = "the witness satisfies the query over the reals, but not with ONNX Runtime's rounding"
+            filed = ["unknown"]  # The competition's judge is the runtime, and it penalises a witness that fails there.
             print_diagnostics([Diagnostic(message, severity="note")])
     if args.result_file is not None:
         write_atomically(args.result_file, "\n".join(filed) + "\n")

@@ -1,0 +1,32 @@
+"""Instances and values in a few words, for reports and the log."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+SHOWN_VALUES = 10
+
+
+def title(name: str, instance: Mapping[str, Any]) -> str:
+    return f"{name}[{bindings(instance)}]" if instance else name
+
+
+def bindings(instance: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {numbers(value)}" for name, value in instance.items())
+
+
+def numbers(values: Any) -> str:
+    """A number, a short list, or the start of a long one with its shape and range."""
+    array = np.asarray(values)
+    flat = array.ravel()
+    if array.dtype.kind == "U":  # Exact values beyond the doubles.
+        listed = ", ".join(f"{Decimal(p) / Decimal(q or 1):.5e}" for p, _, q in np.char.partition(flat[:4], "/"))
+        return f"[{listed}{', ...' * (flat.size > 4)}]" if array.ndim else listed
+    shown = flat if flat.size <= SHOWN_VALUES else flat[:4]
+    listed = ", ".join(str(each) if isinstance(each, int) else f"{each + 0.0:.6g}" for each in shown.tolist())
+    if flat.size > SHOWN_VALUES:
+        shape = "×".join(map(str, array.shape))
+        return f"[{listed}, ...]  ({shape} values from {flat.min() + 0.0:.4g} to {flat.max() + 0.0:.4g})"
+    return f"[{listed}]" if array.ndim else listed
