@@ -63,6 +63,11 @@ class Labelling:
             return np.where(correct, CORRECT, INCORRECT)
         return np.where(correct, predicted, MISCLASSIFIED)
 
+    def mistaken(self, labels: Array) -> Array | None:
+        """Which of these labels mark a mistake, for the kinds that judge predictions."""
+        mark = {LabelKind.CORRECT: INCORRECT, LabelKind.CLASS_IF_CORRECT: MISCLASSIFIED}.get(self.kind)
+        return None if mark is None else np.asarray(labels == mark)
+
     def name(self, label: int) -> str:
         if self.kind is LabelKind.CORRECT:
             return "correct" if label == CORRECT else "incorrect"

@@ -86,12 +86,11 @@ class RuleIndex(Matcher):
     def __init__(self, rules: Sequence[Rule]) -> None:
         super().__init__([rule.conditions for rule in rules])
         self.rules = rules
-        self._labels = np.array([*(rule.label for rule in rules), 0])
 
-    def first_labels(self, activations: Array) -> tuple[Array, Array]:
-        """For each input the label of the first rule that it matches, and whether there is one."""
-        first = np.concatenate([self.matches(activations), np.ones((1, len(activations)), bool)]).argmax(axis=0)
-        return self._labels[first], first < len(self.rules)
+    def first_matches(self, activations: Array) -> Array:
+        """For each input the position of the first rule that it matches, or else the number of rules."""
+        matches = np.concatenate([self.matches(activations), np.ones((1, len(activations)), bool)])
+        return np.asarray(matches.argmax(axis=0))
 
 
 def tightest(conditions: Iterable[Condition]) -> tuple[Condition, ...]:

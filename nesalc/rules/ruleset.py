@@ -8,6 +8,7 @@ from pathlib import Path
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.exact import Shape
 from nesalc.rules.data import Split
+from nesalc.rules.familiarity import Familiar
 from nesalc.rules.labels import Labelling
 from nesalc.rules.model import Model, model_digest
 from nesalc.rules.rule import Rule
@@ -39,10 +40,24 @@ class Layer:
     shape: Shape
     hidden: bool  # Whether a layer with weights follows.
     tree: Tree
+    familiar: Familiar | None = None
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a monitor asks of its votes. The defaults ask nothing, for rule files that do not say."""
+
+    least_support: int = 1  # Of a rule that votes.
+    least_lead: int = 1  # Of one side over the other.
+
+    @staticmethod
+    def suited(inputs: int, layers: int) -> "Caution":
+        """The small leaves of a tree lie along its borders, which is where the model errs."""
+        return Caution(math.ceil(inputs / 400), math.ceil(layers / 5))
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,7 @@ class RuleSet:
     validation: Split | None
     layers: Mapping[str, Layer]
     rules: tuple[Rule, ...]
+    caution: Caution = Caution()
     place: Span | None = None
 
     def needed_model(self) -> ModelReference:

@@ -13,9 +13,10 @@ from nesalc.data import files
 from nesalc.diagnostics import InputError, Span
 from nesalc.ir.exact import Array
 from nesalc.rules.data import DataSource, Split
+from nesalc.rules.familiarity import Familiar
 from nesalc.rules.labels import LabelKind, Labelling
 from nesalc.rules.rule import Condition, Rule, Scores
-from nesalc.rules.ruleset import Layer, ModelReference, RuleSet
+from nesalc.rules.ruleset import Caution, Layer, ModelReference, RuleSet
 from nesalc.rules.tree import LEAF, Tree
 
 VERSION = 1
@@ -35,6 +36,7 @@ def write_rules(path: Path, rule_set: RuleSet) -> None:
         "labelling": asdict(rule_set.labelling),
         "training": _split_json(rule_set.training, path),
         "validation": rule_set.validation and _split_json(rule_set.validation, path),
+        "monitor": asdict(rule_set.caution),
     }
     lists = {
         "rules": map(rule_json, rule_set.rules),
@@ -58,7 +60,8 @@ def _split_json(split: Split, file: Path) -> dict[str, Any]:
 
 def _layer_json(name: str, layer: Layer) -> dict[str, Any]:
     tree = {field.name: getattr(layer.tree, field.name).tolist() for field in fields(Tree)}
-    return {"name": name, "shape": layer.shape, "hidden": layer.hidden, "tree": tree}
+    familiar = layer.familiar and {key: np.asarray(value).tolist() for key, value in asdict(layer.familiar).items()}
+    return {"name": name, "shape": layer.shape, "hidden": layer.hidden, "tree": tree, "familiar": familiar}
 
 
 def read_rules(path: Path, model: Path | None = None) -> RuleSet:
@@ -91,8 +94,13 @@ def _rule_set(document: Any, folder: Path, place: Span) -> RuleSet:
         validation=None if document["validation"] is None else _split(document["validation"], folder),
         layers=layers,
         rules=tuple(_rule(each, layers) for each in document["rules"]),
+        caution=_caution(document["monitor"]) if "monitor" in document else Caution(),
         place=place,
     )
+
+
+def _caution(caution: Any) -> Caution:
+    return Caution(*(_typed(int, caution[field.name]) for field in fields(Caution)))
 
 
 def _model(model: Any, folder: Path) -> ModelReference:
@@ -121,7 +129,16 @@ def _layer(layer: Any) -> Layer:
     children = np.stack([tree.below[inner], tree.above[inner]])
     _require(((children > inner) & (children < count)).all(), "a tree's children must come after their parent")
     _require(((tree.neuron >= LEAF) & (tree.neuron < result.size)).all(), "a tree tests a neuron outside its layer")
-    return result
+    return result if layer.get("familiar") is None else replace(result, familiar=_familiar(layer["familiar"], result))
+
+
+def _familiar(familiar: Any, layer: Layer) -> Familiar:
+    neurons = np.array(familiar["neurons"], np.int64)
+    units, centres = (np.array(familiar[key], np.float64) for key in ("units", "centres"))
+    _require(centres.ndim == 2 and neurons.shape == units.shape == centres.shape[1:], "`familiar` has uneven arrays")
+    _require(((neurons >= 0) & (neurons < layer.size)).all(), "`familiar` names a neuron outside its layer")
+    _require((units > 0).all() and np.isfinite(centres).all(), "`familiar` needs positive units and finite centres")
+    return Familiar(neurons, units, centres, _real(familiar["radius"]))
 
 
 def _rule(rule: Any, layers: dict[str, Layer]) -> Rule:

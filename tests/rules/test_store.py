@@ -43,6 +43,9 @@ def test_a_moved_model_is_found_with_a_flag_and_a_changed_one_is_refused(analyze
         (["rules", 0, "conditions", 0, "neuron"], 99, "neuron 99"),
         (["rules", 0, "conditions", 0, "threshold"], "1", "finite number"),
         (["layers", 0, "tree", "below", 0], 0, "after their parent"),
+        (["layers", 0, "familiar", "neurons", 0], 99, "outside its layer"),
+        (["layers", 0, "familiar", "units"], [1], "uneven"),
+        (["monitor", "least_lead"], "2", "type int"),
     ],
 )
 def test_a_damaged_file_is_refused(analyze, place, value, message):

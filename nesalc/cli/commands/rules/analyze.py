@@ -1,6 +1,7 @@
 """`nesalc rules analyze`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
@@ -9,7 +10,7 @@ from nesalc.data import files
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.report.style import counted
-from nesalc.rules.analyze import AnalyzeOptions, analyze, analyze_activations
+from nesalc.rules.analyze import Analysis, AnalyzeOptions, analyze, analyze_activations
 from nesalc.rules.data import Split
 from nesalc.rules.labels import LabelKind, Labelling
 from nesalc.rules.layers import LayerGroup
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_common(parser)
 
     labels = parser.add_argument_group("labels")
-    summary = "what the trees learn (default: correct with --labels, and predicted without)"
+    summary = "what the trees learn (default: predicted; with --labels correct, or by class if mistakes are rare)"
     labels.add_argument("--label", choices=[kind.value for kind in LabelKind], help=summary)
     labels.add_argument("--scores", metavar="TENSOR", help="predict from this tensor (default: the first real output)")
     labels.add_argument("--smallest-wins", action="store_true", help="the class is that of the smallest output")
@@ -55,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     options = AnalyzeOptions(
         labelling=_labelling(args),
+        by_class_if_rare=not (args.label or args.balance or args.confident) and args.tolerance is None,
         layers=tuple(args.layer),
         group=args.layers and LayerGroup(args.layers),
         scores=args.scores,
@@ -67,19 +69,34 @@ def run(args: argparse.Namespace) -> int:
         jobs=shared.cores(args),
     )
     splits = Split(args.inputs, args.labels), args.val_inputs and Split(args.val_inputs, args.val_labels)
-    rule_set = analyze_activations(*splits, options) if args.activations else analyze(args.model, *splits, options)
+    analysis = analyze_activations(*splits, options) if args.activations else analyze(args.model, *splits, options)
+    rule_set = analysis.rule_set
     if args.output:
         write_rules(args.output, rule_set)
     if args.nesal:
         files.write_atomically(args.nesal, definitions(rule_set, args.nesal))
-    if any(not rule.conditions for rule in rule_set.rules):
-        message = "all training inputs have one label, so the rule has no conditions and tells nothing apart"
-        print_diagnostics([Diagnostic(message, hint="add inputs with another label", severity="warning")])
+    print_diagnostics(list(_warnings(analysis)))
     if args.format == "json":
         shared.print_json(rules=list(map(rule_json, rule_set.rules)))
     else:
         print(_summary(rule_set))
     return 0
+
+
+def _warnings(analysis: Analysis) -> Iterator[Diagnostic]:
+    rule_set, mistakes = analysis.rule_set, analysis.mistakes
+    if any(not rule.conditions for rule in rule_set.rules):
+        message = "all training inputs have one label, so the rule has no conditions and tells nothing apart"
+        yield Diagnostic(message, hint="add inputs with another label", severity="warning")
+    if mistakes and mistakes.are_too_few:
+        found = f"{counted(mistakes.count, 'mistake')} on {counted(mistakes.inputs, 'training input')}"
+        if rule_set.labelling.kind is LabelKind.CLASS_IF_CORRECT:
+            hint = "the rules are for each class, so `monitor` doubts what is unlike the correct predictions"
+        elif rule_set.labelling.tolerance is None:
+            hint = "a monitor would call nearly everything correct; use --label class-if-correct"
+        else:
+            hint = "a monitor would call nearly everything correct; add inputs that the model gets wrong"
+        yield Diagnostic(f"the model makes {found}: too few mistakes to learn from", hint=hint, severity="warning")
 
 
 def _seed(text: str) -> int:

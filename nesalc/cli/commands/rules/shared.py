@@ -68,6 +68,9 @@ def distance(text: str) -> float:
 
 def parse_label(text: str, rule_set: RuleSet) -> int:
     by_class = rule_set.labelling.kind is LabelKind.CLASS_IF_CORRECT
+    if by_class and text.lower() == "correct":
+        hint = "name a class, or run `analyze` with --label correct"
+        raise InputError.at(rule_set.place, "these rules are for each class, so none has the label `correct`", hint)
     words = {"incorrect": MISCLASSIFIED} if by_class else {"correct": CORRECT, "incorrect": INCORRECT}
     if text.lower() in words and rule_set.labelling.kind is not LabelKind.PREDICTED:
         return words[text.lower()]
