@@ -69,6 +69,11 @@ class Layout:
             tensor = node.input[0]
         return _RANGES.get("" if node is None else node.op_type, (-math.inf, math.inf))
 
+    def rectified(self, tensor: str) -> str | None:
+        """The result of a ReLU that alone reads the tensor."""
+        readers = self.consumers[tensor]
+        return str(readers[0].output[0]) if [node.op_type for node in readers] == ["Relu"] else None
+
     def _outputs_of(self, operators: set[str]) -> set[str]:
         names = {node.output[-1 if node.op_type == "LinearClassifier" else 0] for node in self._nodes(operators)}
         return {self._past(name, {"Add"}) if self.producers[name].op_type in _WEIGHTED else name for name in names}

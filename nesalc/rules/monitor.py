@@ -115,7 +115,7 @@ class Monitor:
     def judge(self, activations: Mapping[str, ArrayLike], outputs: ArrayLike | None = None) -> Judgement:
         """Judge a batch that has been run elsewhere, from each of `layers`. Rules for classes need `outputs`."""
         values = {name: self._layer_values(name, activations) for name in self.layers}
-        if outputs is None and self._scores in activations:
+        if outputs is None and self._scores is not None and self._scores in activations:
             outputs = activations[self._scores]
         scores = None if outputs is None else _rows(outputs)
         if self._names_classes and scores is None:

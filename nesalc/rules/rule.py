@@ -1,7 +1,7 @@
 """A rule says that inputs whose activations meet some thresholds have a label. It is a guess until proved."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -57,6 +57,11 @@ class Rule:
     def matches(self, activations: Array) -> Array:
         """A mask over the rows of `activations` [input, neuron]."""
         return np.asarray(Matcher([self.conditions]).matches(activations)[0])
+
+    def rectified(self, layer: str) -> Self:
+        """What the rule implies about `layer`, which is the ReLU of its own."""
+        kept = (c for c in self.conditions if c.threshold >= 0 or not c.above)
+        return replace(self, layer=layer, conditions=tuple(replace(c, threshold=max(c.threshold, 0.0)) for c in kept))
 
 
 class Matcher:

@@ -1,5 +1,7 @@
 """`nesalc rules prove`. What it proves is put to the oracle."""
 
+import time
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from nesalc.outcome import Budget, Outcome, Verdict
 from nesalc.rules.proof.claim import class_claim
 from nesalc.rules.proof.evidence import gather_evidence
 from nesalc.rules.proof.prove import Prover
-from nesalc.rules.proof.region import Space
+from nesalc.rules.proof.region import Cell, Space
+from nesalc.rules.proof.schedule import run_searches
+from nesalc.rules.proof.search import Cover, Search
 from nesalc.rules.store import read_rules, rule_json
 from tests.support.commands import nesalc
 from tests.support.models import make_model, write_dense
@@ -78,6 +82,57 @@ def test_the_oracle_agrees_with_every_cell_and_every_attempt(folder, seed, width
             rival = int(name.removeprefix("class "))
             beaten = ">" if rival < rule.label else ">=", ("index", y, rule.label), ("index", y, rival)
             assert verdict is Verdict.UNKNOWN or oracle.holds(beaten) is (verdict is Verdict.HOLDS)
+
+
+def test_a_rule_before_a_relu_is_proved_after_it(folder):
+    layers, y = random_layers(1, [6, 4, 3]), ("name", "y")
+    write_dense(folder / "net.onnx", layers)
+    np.save("x.npy", np.random.default_rng(0).uniform(-1, 1, (80, 6)).astype(np.float32))
+    analyzed("net.onnx", "--inputs", "x.npy", "--layer", "linear_0", "--top")
+    rule_set = read_rules(Path("rules.json"))
+    activations = np.random.default_rng(1).normal(size=(5000, 4)) * 3
+    for rule in rule_set.rules:
+        evidence = gather_evidence(rule_set, rule)
+        assert evidence.rectified.matches(activations.clip(min=0))[rule.matches(activations)].all()
+        prover = Prover(evidence, class_claim(rule.label, 3, False), make_backend("auto"), Path("proved.nesal"))
+        proof = prover.prove(Budget.of(PATIENCE))
+        assert proof.cells[0].space is Space.RECTIFIED and proof.training.share > 0.5
+        oracle = oracle_for(layers, rule_json(evidence.rectified), replace(proof.cells[0], space=Space.LAYER))
+        assert oracle.holds(("==", ("argmax", y), ("numbers", rule.label))) is True
+    assert prove("--label", rule.label).status == 0 and confirmed()
+
+
+def test_counterexamples_are_kept_as_inputs_that_match_the_rule_and_break_the_claim(folder):
+    np.save("few.npy", np.load("set.npz")["vx"][:20])
+    rules = analyzed("net.onnx", "--inputs", "few.npy", "--val-inputs", "set.npz:x", "--layer", "hidden_1", "--top")
+    result, rule = prove("--label", 1, "--counterexamples", "found.npz").json, rules["rules"][1]
+    inputs = [each for each in result["counterexamples"] if each["space"] == "input"]
+    assert {each["origin"] for each in inputs} == {"validation", "solver"}
+    assert np.load("found.npz")["inputs"].tolist() == [each["values"] for each in inputs]
+    tensors = run_layers(random_layers(1, [3, 8, 6, 3]), np.load("found.npz")["inputs"])
+    assert matching(rule, tensors).all()
+    for each, scores in zip(inputs, tensors["output"], strict=True):
+        assert scores[int(each["breaks"].removeprefix("class "))] >= scores[1]
+    headline = nesalc("rules", "prove", "rules.json", "--label", 1, "--jobs", 1).out
+    assert f"Proved for {result['share']:.1%} of the rule's training inputs" in headline
+
+
+def test_a_cell_that_needs_longer_gets_the_time_that_small_cells_do_not_use_well(folder, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    points = np.linspace(0, 1, 400)[:, None]
+
+    def solve(cell, budget):
+        """A cell takes longer than a slice, unless it is tiny."""
+        needed = 0.9 if cell.contains(points).sum() < 20 else 3
+        verdict = Verdict.HOLDS if needed <= budget.remaining else Verdict.UNKNOWN
+        clock[0] += min(needed, budget.remaining)
+        return Outcome(verdict, "scripted")
+
+    cover = Cover(np.ones(400))
+    search = Search(None, Cell.box(Space.INPUT, np.zeros(1), np.ones(1)), points, cover, solve, None, slice=1.2)
+    run_searches([search], cover, Budget.of(24))
+    assert not cover.uncovered.any()
 
 
 class Scripted:

@@ -20,7 +20,7 @@ _LARGEST_COEFFICIENT = 999
 _RIDGE = 0.1  # Of the mean variance. It keeps the directions in which the data hardly vary from dominating.
 _KEPT = 0.995  # The share of the points that one cut is meant to keep.
 _PROGRESS = 0.8  # A cut lies at most this far along the way from the centre to the counterexample.
-_ATTACK_STEPS = 3
+_ATTACK_STEPS, _RESTARTS = 4, 2
 
 
 class Cutter:
@@ -43,6 +43,7 @@ class Cutter:
         self._program.silent()
         self._program.setOptionValue("threads", 1)  # HiGHS refuses to run with another count than it first ran with.
         self._program.addVars(len(lower), lower, upper)
+        self._lower, self._upper, self._random = lower, upper, np.random.default_rng(0)
         self._step = 1e-4 * float((upper - lower).max())
 
     def exclude(self, counterexample: Array) -> bool:
@@ -60,20 +61,25 @@ class Cutter:
         return offset < top and self._kept.mean() >= 0.5 and self.cell.normals.size <= _MOST_COEFFICIENTS
 
     def exclude_easy(self, budget: Budget) -> bool:
-        """Cut off what a linear program can find, which takes far less than a query each. False as for `exclude`."""
+        """Cut off what a linear program can find in time, which is far cheaper than a query. False as for `exclude`."""
         for part in range(self._margins(self._centre[None]).shape[1]):
-            while (counterexample := self._attack(part)) is not None:
-                if budget.remaining <= 0 or not self.exclude(counterexample):
+            start, misses = self._centre, 0
+            while misses <= _RESTARTS and budget.remaining > 0:
+                if (counterexample := self._attack(part, start)) is None:
+                    start, misses = self._random.uniform(self._lower, self._upper), misses + 1
+                elif not self.exclude(counterexample):
                     return False
+                else:
+                    misses = 0
         return True
 
-    def _attack(self, part: int) -> Array | None:
+    def _attack(self, part: int, point: Array) -> Array | None:
         """Go to the corner of the cell where the margin, taken as linear, is least; and again from there."""
-        point = self._centre
+        slope = np.zeros(len(point))
         for _ in range(_ATTACK_STEPS):
             nearby = self._margins(np.vstack([point, point + self._step * np.eye(len(point))]))[:, part]
-            slope = nearby[1:] - nearby[0]
-            if not (np.isfinite(slope).all() and slope.any()):
+            previous, slope = slope, (nearby[1:] - nearby[0]) / self._step
+            if not (np.isfinite(slope).all() and slope.any()) or np.allclose(slope, previous):
                 return None
             self._program.changeColsCost(len(point), self._columns, slope / abs(slope).max())
             self._program.run()

@@ -22,6 +22,11 @@ class Covered:
     matches: int
     total: int
 
+    @property
+    def share(self) -> float:
+        """Of the matches."""
+        return self.inside / max(self.matches, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -48,16 +53,18 @@ class Evidence:
     training: Samples
     validation: Samples | None
     layer_range: Cell  # The box that the layer stays in for every input.
+    rectified: Rule | None = None  # What the rule implies after a ReLU that follows its layer.
 
 
 def gather_evidence(rule_set: RuleSet, rule: Rule, threads: int = 0) -> Evidence:
     reference = rule_set.needed_model()
     model = reference.open(threads)
-    tap = model.tap([rule.layer, reference.scores])
+    tap, later = model.tap([rule.layer, reference.scores]), model.layout.rectified(rule.layer)
 
     def samples(source: DataSource) -> Samples:
         values = tap.run(model.input.shaped(source.load()))
         points = {Space.INPUT: values[reference.input], Space.LAYER: values[rule.layer]}
+        points |= {Space.RECTIFIED: values[rule.layer].clip(min=0)} if later else {}
         return Samples(points, values[reference.scores], rule.matches(values[rule.layer]))
 
     training = samples(rule_set.training.inputs)
@@ -66,4 +73,5 @@ def gather_evidence(rule_set: RuleSet, rule: Rule, threads: int = 0) -> Evidence
         raise InputError.at(rule_set.place, message, "if the data have changed, run `nesalc rules analyze` again")
     validation = samples(rule_set.validation.inputs) if rule_set.validation else None
     sides = (np.full(rule_set.layers[rule.layer].size, side) for side in model.layout.range_of(rule.layer))
-    return Evidence(reference, rule, training, validation, Cell.box(Space.LAYER, *sides))
+    rectified = rule.rectified(later) if later else None
+    return Evidence(reference, rule, training, validation, Cell.box(Space.LAYER, *sides), rectified)

@@ -25,19 +25,25 @@ class Program:
     model: ModelReference
     rule: Rule
     file: Path  # Paths are relative to this one, which need not exist.
+    rectified: Rule | None = None  # For cells in `Space.RECTIFIED`.
 
     def text(self, cells: Sequence[Cell], conclusion: str | None, heading: str = "") -> str:
         spaces = {cell.space for cell in cells}
         parts: dict[str, tuple[str, str | None]] = {}
         if Space.LAYER in spaces:
             parts["tail"] = self.model.scores, self.rule.layer
+        rules = [nesal.definition("rule", self.rule)]
+        if Space.RECTIFIED in spaces and self.rectified:
+            parts["rest"] = self.model.scores, self.rectified.layer
+            remark = nesal.comment("What the rule implies after the ReLU that follows its layer.")
+            rules.append(f"{remark}\n{nesal.definition('rectified_rule', self.rectified)}")
         if Space.INPUT in spaces and self.rule.layer != self.model.input:
             parts["head"] = self.rule.layer, None
         if Space.INPUT in spaces and conclusion:
             parts["model"] = self.model.scores, None
         networks = [nesal.network(name, self.model.path, self.file, *cut) for name, cut in parts.items()]
         properties = [self._property(cell, conclusion, number) for number, cell in enumerate(cells, 1)]
-        blocks = [nesal.comment(heading), "\n".join(networks), nesal.definition("rule", self.rule), *properties]
+        blocks = [nesal.comment(heading), "\n".join(networks), *rules, *properties]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def query(self, cell: Cell, conclusion: str | None) -> Query:
@@ -45,11 +51,14 @@ class Program:
         return compile_program(source, CompileOptions()).instances[0].query
 
     def _property(self, cell: Cell, conclusion: str | None, number: int) -> str:
-        variable = "a" if cell.space is Space.LAYER else "x"
+        variable = "x" if cell.space is Space.INPUT else "a"
         constants, conditions = _membership(cell, variable, number)
         if cell.space is Space.LAYER:
             conditions.insert(0, "rule(a)")
             calls, postcondition = [self._call("y", "tail", self.model.scores, self.rule.layer)], conclusion
+        elif cell.space is Space.RECTIFIED and self.rectified:
+            conditions.insert(0, "rectified_rule(a)")
+            calls, postcondition = [self._call("y", "rest", self.model.scores, self.rectified.layer)], conclusion
         else:
             on_input = self.rule.layer == self.model.input
             calls = ["let a = x" if on_input else self._call("a", "head", self.rule.layer)]

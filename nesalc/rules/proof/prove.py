@@ -1,5 +1,6 @@
 """From the widest statement to narrower ones: the rule on the tail, the rule over the data's box, then a search."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,15 +16,16 @@ from nesalc.networks import load_network
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
 from nesalc.replay.confirm import truth_at
 from nesalc.rules.proof.claim import Claim
+from nesalc.rules.proof.counterexamples import Counterexample, among_the_data, worth_keeping
 from nesalc.rules.proof.evidence import Covered, Evidence, Samples
 from nesalc.rules.proof.program import Program
 from nesalc.rules.proof.region import Cell, Space, rounded_outward
-from nesalc.rules.proof.search import Search
+from nesalc.rules.proof.schedule import run_searches
+from nesalc.rules.proof.search import Cover, Search
 
-# Shares of the time limit.
+# Shares of the time limit for first tries. What is not decided then is taken up again if time is left.
 _WHOLE_RULE = 0.1  # For each of the two attempts at the whole rule.
 _ONE_CELL = 0.05
-_FIRST_SPACE = 0.8
 _WITNESSES_TRIED = 5
 
 
@@ -33,6 +35,10 @@ class Attempt:
 
     cell: Cell
     verdicts: dict[str, Verdict]  # By the name of the claim's part, such as a rival class.
+
+    @property
+    def is_proof(self) -> bool:
+        return set(self.verdicts.values()) <= {Verdict.HOLDS}
 
     def named(self, verdict: Verdict) -> list[str]:
         return [name for name, own in self.verdicts.items() if own is verdict]
@@ -48,6 +54,7 @@ class Proof:
     validation: Covered | None
     vacuous: bool | None  # False once a training input is confirmed in each cell, and otherwise undecided.
     notes: tuple[str, ...]
+    counterexamples: tuple[Counterexample, ...]
 
     @property
     def is_whole(self) -> bool:
@@ -59,33 +66,44 @@ class Prover:
     def __init__(self, evidence: Evidence, claim: Claim, backend: Backend, file: Path) -> None:
         """`file` is where the proof's NeSAL text would be written."""
         self._evidence, self._claim, self._backend = evidence, claim, backend
-        self.program = Program(evidence.model, evidence.rule, file)
+        self.program = Program(evidence.model, evidence.rule, file, evidence.rectified)
         self._matches = evidence.training.matches
         self._notes: list[str] = []
         self._proved: dict[Cell, Query] = {}  # Kept, since a large cell takes a second to compile.
-        self._tail = self._load_tail()
+        self._counterexamples = among_the_data(evidence, claim)
+        self._whole = load_network(
+            evidence.model.path, end=evidence.model.scores
+        )  # An unsupported operator is an error.
+        self._tail = self._load_tail(evidence.rule.layer)
 
     def prove(self, budget: Budget) -> Proof:
         seconds = budget.remaining
         attempts: list[Attempt] = []
         for cell in self._whole_cells():
             known = attempts[-1].named(Verdict.HOLDS) if attempts else []
-            attempts.append(self._attempt(cell, known, budget.capped(_WHOLE_RULE * seconds)))
-            if len(attempts[-1].named(Verdict.HOLDS)) == len(self._claim.parts):
+            untried = {part.name: Verdict.UNKNOWN for part in self._claim.parts} | dict.fromkeys(known, Verdict.HOLDS)
+            attempts.append(self._advance(Attempt(cell, untried), budget.capped(_WHOLE_RULE * seconds)))
+            if attempts[-1].is_proof:
                 return self._proof(attempts, [cell], self._claim)
+        cover = Cover(self._claim.margins(self._matches.outputs).min(axis=1))
+        searches = [self._search(attempt.cell.space, cover, _ONE_CELL * seconds) for attempt in attempts]
         # The space of fewer dimensions is the one in which the data can be covered.
-        spaces = sorted((each.cell.space for each in attempts), key=lambda space: self._matches.points[space].shape[1])
-        for space in spaces:
-            share = 1 if space is spaces[-1] else _FIRST_SPACE
-            if cells := self._search(space, _ONE_CELL * seconds).run(budget.capped(share * budget.remaining)):
-                return self._proof(attempts, cells, self._claim)
+        run_searches(sorted(searches, key=lambda search: search.points.shape[1]), cover, budget)
+        for position, attempt in enumerate(attempts):
+            if not (cover.cells and attempt.named(Verdict.VIOLATED)):
+                attempts[position] = self._advance(
+                    attempt, budget.capped(budget.remaining / (len(attempts) - position))
+                )
+                if attempts[position].is_proof:
+                    return self._proof(attempts, [attempt.cell], self._claim)
+        if cover.cells:
+            return self._proof(attempts, cover.cells, self._claim)
         best = max(attempts, key=lambda attempt: len(attempt.named(Verdict.HOLDS)))
         excluded = best.named(Verdict.HOLDS)
         return self._proof(attempts, [best.cell] if excluded else [], self._claim.only(excluded))
 
-    def _load_tail(self) -> Network | None:
-        model, layer = self._evidence.model, self._evidence.rule.layer
-        load_network(model.path, end=model.scores)  # An unsupported operator is an error, and no mere note.
+    def _load_tail(self, layer: str) -> Network | None:
+        model = self._evidence.model
         if layer in (model.input, model.scores):
             return None
         try:
@@ -98,33 +116,44 @@ class Prover:
         box = _bounding_box(self._matches)
         return [self._evidence.layer_range, box] if self._tail else [box]
 
-    def _attempt(self, cell: Cell, known: list[str], budget: Budget) -> Attempt:
-        """One query for each part, so that a partial proof can name the rivals that it excludes."""
-        verdicts = {part.name: Verdict.HOLDS if part.name in known else Verdict.UNKNOWN for part in self._claim.parts}
-        parts = [part for part in self._claim.parts if part.name not in known]
+    def _advance(self, attempt: Attempt, budget: Budget) -> Attempt:
+        """One query for each undecided part, so that a partial proof can name the rivals that it excludes."""
+        verdicts = dict(attempt.verdicts)
+        parts = [part for part in self._claim.parts if verdicts[part.name] is Verdict.UNKNOWN]
         for done, part in enumerate(parts):
             if budget.remaining > 0:
                 share = budget.capped(2 * budget.remaining / (len(parts) - done + 1))
-                verdicts[part.name] = self._backend.solve(self.program.query(cell, part.text), share).verdict
-        return Attempt(cell, verdicts)
+                outcome = self._backend.solve(self.program.query(attempt.cell, part.text), share)
+                verdicts[part.name] = outcome.verdict
+                self._keep(outcome, attempt.cell.space, part.name)
+        return Attempt(attempt.cell, verdicts)
 
-    def _search(self, space: Space, seconds_each: float) -> Search:
+    def _search(self, space: Space, cover: Cover, seconds_each: float) -> Search:
         def solve(cell: Cell, budget: Budget) -> Outcome:
             query = self.program.query(cell, self._claim.text)
-            outcome = self._backend.solve(query, budget.capped(seconds_each))
+            outcome = self._backend.solve(query, budget)
             if outcome.verdict is Verdict.HOLDS:
                 self._proved[cell] = query
+            elif cell.space is Space.INPUT:
+                self._keep(outcome, cell.space)
             return outcome
 
-        on_tail = self._tail if space is Space.LAYER else None
-        return Search(
-            rule=self._evidence.rule,
-            frame=self._evidence.layer_range if on_tail else _bounding_box(self._evidence.training),
-            points=self._matches.points[space].astype(np.float64),
-            margins=self._claim.margins(self._matches.outputs).min(axis=1),
-            solve=solve,
-            tail_margins=partial(_margins, on_tail, self._claim) if on_tail else None,
-        )
+        rule, frame, tail = self._evidence.rule, self._evidence.layer_range, self._tail
+        if space is Space.INPUT:
+            frame, tail = _bounding_box(self._evidence.training), None
+        elif (rectified := self._evidence.rectified) and (rest := self._load_tail(rectified.layer)):
+            rule, frame, tail = rectified, Cell.box(Space.RECTIFIED, frame.lower.clip(min=0), frame.upper), rest
+        points = self._matches.points[frame.space].astype(np.float64)
+        margins = partial(_margins, tail, self._claim) if tail else None
+        return Search(rule, frame, points, cover, solve, margins, seconds_each)
+
+    def _keep(self, outcome: Outcome, space: Space, breaks: str | None = None) -> None:
+        if outcome.witness is not None:
+            [values] = (value.floats for value in outcome.witness.values())
+            if breaks is None:
+                margins = _margins(self._whole, self._claim, values[None], self._evidence.model.input_sizes)
+                breaks = self._claim.parts[margins.argmin()].name
+            self._counterexamples.append(Counterexample(space, values, breaks, "solver"))
 
     def _proof(self, attempts: list[Attempt], cells: list[Cell], claim: Claim) -> Proof:
         training, validation = self._evidence.training, self._evidence.validation
@@ -137,6 +166,7 @@ class Prover:
             validation=validation.covered(cells) if validation else None,
             vacuous=False if cells and all(map(self._is_inhabited, cells)) else None,
             notes=tuple(self._notes),
+            counterexamples=tuple(worth_keeping(self._counterexamples, self._matches.points[Space.INPUT])),
         )
 
     def _is_inhabited(self, cell: Cell) -> bool:
@@ -153,6 +183,9 @@ def _bounding_box(samples: Samples) -> Cell:
     return Cell.box(Space.INPUT, *rounded_outward(inputs.min(axis=0), inputs.max(axis=0)))
 
 
-def _margins(tail: Network, claim: Claim, points: Array) -> Array:
-    [scores] = tail.outputs.values()
-    return claim.margins(evaluate([scores.node], {tail.inputs[0]: points.T})[scores.node].T)
+def _margins(network: Network, claim: Claim, points: Array, sizes: Mapping[str, int] | None = None) -> Array:
+    """`sizes` says how a point divides among several inputs."""
+    sizes = sizes or {network.inputs[0].name: points.shape[1]}
+    parts = dict(zip(sizes, np.split(points.T, np.cumsum(list(sizes.values()))), strict=False))
+    [scores] = network.outputs.values()
+    return claim.margins(evaluate([scores.node], {each: parts[each.name] for each in network.inputs})[scores.node].T)

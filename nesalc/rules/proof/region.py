@@ -12,6 +12,7 @@ _DIGITS = 4
 
 class Space(StrEnum):
     LAYER = "layer"  # The activations. The proof is about the model's tail alone, so it carries over to every input.
+    RECTIFIED = "rectified"  # The same after a ReLU that follows the layer, which the tail is then spared.
     INPUT = "input"
 
 
