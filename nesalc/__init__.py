@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 from nesalc.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from nesalc.api import check, emit_files
+    from nesalc.api import check, emit_files, threshold
+    from nesalc.bisection import Bracket
     from nesalc.diagnostics import Diagnostic, InputError
-    from nesalc.driver.report import Report
     from nesalc.driver.result import Counterexample, Result
     from nesalc.emit import Emitted
     from nesalc.outcome import Verdict
+    from nesalc.report.notebook import Report
     from nesalc.rules.monitor import Monitor
 
 __all__ = [
+    "Bracket",
     "Counterexample",
     "Diagnostic",
     "Emitted",
@@ -26,20 +28,23 @@ __all__ = [
     "__version__",
     "check",
     "emit_files",
+    "threshold",
 ]
 
 # Imported on first use: the command sets up NumPy's threads before it loads, and pytest imports us in every run.
 _HOMES = {
+    "Bracket": "bisection",
     "Counterexample": "driver.result",
     "Diagnostic": "diagnostics",
     "Emitted": "emit",
     "InputError": "diagnostics",
     "Monitor": "rules.monitor",
-    "Report": "driver.report",
+    "Report": "report.notebook",
     "Result": "driver.result",
     "Verdict": "outcome",
     "check": "api",
     "emit_files": "api",
+    "threshold": "api",
 }
 
 

@@ -1,4 +1,5 @@
 import gc
+import json
 import subprocess
 import sys
 
@@ -37,6 +38,34 @@ def test_no_model_outlives_its_call(tmp_path):
     gc.collect()
     paths = [each.path for each in gc.get_objects() if type(each) is Network]
     assert report.results and str(tmp_path / "f.onnx") not in paths
+
+
+def test_a_query_takes_its_network_from_a_file_or_from_memory(tmp_path):
+    write_program(tmp_path)
+    declarations = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
+    query = tmp_path / "q.vnnlib"
+    query.write_text(f"{declarations} (assert (= X_0 1)) (assert (= X_1 0)) (assert (> Y_0 2))")
+    model = tmp_path / "f.onnx"
+    on_disk, in_memory = (nesalc.check(query, network=each) for each in (model, model.read_bytes()))
+    assert on_disk and in_memory
+    files = [{each["sha256"]: each["path"] for each in json.loads(r.to_json())["files"]} for r in (on_disk, in_memory)]
+    assert files[0].keys() == files[1].keys() and set(files[1].values()) == {str(query), None}
+
+
+def test_a_report_gives_rows_and_shows_itself(tmp_path):
+    report = nesalc.check(write_program(tmp_path, FAMILY), by="top", at_least=1 / 4, out=tmp_path / "out")
+    assert (bool(report), report.exit_status()) == (False, 0)
+    assert [row["verdict"] for row in report.rows()] == FAMILY_VERDICTS
+    assert list(report.rows()[1].items())[1:4] == [("property", "bounded"), ("side", 0.25), ("top", 0.6)]
+    assert [(row["top"], row["share"]) for row in report.total_rows()] == [(0.3, 1 / 3), (0.6, 2 / 3), (2, 1)]
+    assert "6 hold, 3 violated" in str(report) and "<h1>6 hold, 3 violated" in report._repr_html_()
+    assert (tmp_path / "out/report.html").exists()
+
+
+def test_a_threshold(tmp_path):
+    (bracket,) = nesalc.threshold(write_program(tmp_path), const="limit", range=(0, 3), tolerance="1/10")
+    assert 0.9 <= bracket.violated_at < 1 <= bracket.holds_at <= 1.1
+    assert bracket.counterexample.outputs["y"][0] > bracket.violated_at
 
 
 def test_faults_raise(tmp_path):

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from nesalc.backends.registry import make_backend
 from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.driver.advice import advise
 from nesalc.driver.cache import Cache
 from nesalc.driver.conjuncts import ByConjunct
 from nesalc.driver.counterexample import explain
@@ -16,8 +18,11 @@ from nesalc.driver.result import Refusal, Result
 from nesalc.driver.sharing import Memory
 from nesalc.driver.tasks import PendingRow, Task, load_task
 from nesalc.driver.vacuity import Vacuity
-from nesalc.ir.query import Instance
+from nesalc.driver.variety import others
+from nesalc.driver.worst import worsen
+from nesalc.ir.query import Instance, Query
 from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
+from nesalc.replay.confirm import confirm
 
 # Gives the answer that stands if the worker says nothing more within so many seconds.
 Promise = Callable[[Result, float], None]
@@ -25,6 +30,9 @@ Promise = Callable[[Result, float], None]
 # What may follow a verdict that took all of its time. With the pool's grace they stay under a second.
 _VACUITY_SECONDS = 0.4
 _REPLAY_SECONDS = 0.4
+# For each query after a violation. One that is near the worst can be as hard as any proof.
+_FURTHER_QUERY_SHARE = 1 / 60
+_LEAST_FURTHER_SECONDS = 1.0
 
 _LOG = logging.getLogger(__name__)
 
@@ -51,8 +59,37 @@ class Decider:
         budget = Budget(time.monotonic() + self._options.time_limit(instance), self._cores)
         self._promise(undecided(instance, self._options, OUT_OF_TIME), budget.remaining + _REPLAY_SECONDS)
         if self._cache is None:
-            return self._solve(instance, budget)
-        return self._cache.recall(instance) or self._cache.keep(instance, self._solve(instance, budget))
+            result = self._solve(instance, budget)
+        else:
+            result = self._cache.recall(instance) or self._cache.keep(instance, self._solve(instance, budget))
+        if result.verdict is Verdict.UNKNOWN:
+            return replace(result, advice=advise(result.reason or "", result.progress, self._options, instance.query))
+        if result.counterexample is not None and (self._options.worst or self._options.counterexamples > 1):
+            return self._elaborate(instance, result, budget)
+        return result
+
+    def _elaborate(self, instance: Instance, violation: Result, budget: Budget) -> Result:
+        """With the worst counterexample or further ones, as far as its time allows. The verdict stands regardless."""
+        query, options, first = instance.query, self._options, violation.counterexample
+        seconds = max(options.time_limit(instance) * _FURTHER_QUERY_SHARE, _LEAST_FURTHER_SECONDS)
+        assert first is not None
+
+        def solve(question: Query) -> Outcome:
+            self._promise(violation, budget.remaining + _REPLAY_SECONDS)
+            outcome = self._backend.solve(question, budget.capped(seconds)) if budget.remaining > 0 else None
+            if outcome is None or (outcome.witness is not None and not confirm(query, outcome.witness)):
+                return Outcome(Verdict.UNKNOWN, options.backend)
+            return outcome
+
+        for worst in worsen(query, first.point, solve) if options.worst else ():
+            first = first if worst.point is first.point else explain(instance, worst.point, options.references)
+            violation = replace(violation, counterexample=replace(first, margin=worst.margin, margin_bound=worst.bound))
+        for point in islice(others(query, first.point, solve), options.counterexamples - 1):
+            violation = replace(violation, others=(*violation.others, explain(instance, point, options.references)))
+        if (found := len(violation.counterexamples)) < options.counterexamples:
+            note = f"{found} of {options.counterexamples} counterexamples: no other was found that differs enough"
+            violation = replace(violation, notes=(*violation.notes, note))
+        return violation
 
     def _solve(self, instance: Instance, budget: Budget) -> Result:
         outcome = self.memory.solve(self._backend, instance.query, budget)
@@ -72,9 +109,10 @@ def undecided(instance: Instance, options: RunOptions, reason: str) -> Result:
 
 
 def cut_short(task: Task, promised: Result | None, options: RunOptions, cause: str) -> Result | Refusal:
-    """What stands for a task that its worker could not finish. A proof survives the check of its vacuity."""
-    if promised is not None:
-        return promised if promised.verdict is Verdict.HOLDS else replace(promised, reason=cause)
-    if isinstance(task, PendingRow):
+    """What stands for a task that its worker could not finish. A verdict survives whatever follows it."""
+    if promised is None and isinstance(task, PendingRow):
         return Refusal((Diagnostic(f"the row could not be loaded: {cause}", task.row.span),))
-    return undecided(load_task(task)[0], options, cause)
+    result = promised or undecided(load_task(task)[0], options, cause)
+    if result.verdict is not Verdict.UNKNOWN:
+        return result
+    return replace(result, reason=cause, advice=advise(cause, None, options))

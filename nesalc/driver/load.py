@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nesalc.data.files import extension
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
 from nesalc.driver.options import LoadOptions
-from nesalc.driver.tasks import PendingRow, Task, load_task, members
+from nesalc.driver.result import plain_numbers
+from nesalc.driver.tasks import Member, PendingRow, Task, load_task, members
+from nesalc.ir.exact import Exact
 from nesalc.ir.query import Instance
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["LoadOptions", "Loaded", "compile_source", "load_files"]
 
 _NOT_PROGRAMS = (".onnx", ".nnet", ".npy", ".npz", ".pt", ".pth", ".h5", ".keras")
+_LISTED_VALUES = 10_000
 
 
 @dataclass
@@ -31,10 +34,19 @@ class Loaded:
     sources: dict[tuple[str, str], str] = field(default_factory=dict)  # By file and property.
     names: set[str] = field(default_factory=set)  # What -D can set.
     properties: set[str] = field(default_factory=set)  # Whether `only` chose them or not.
+    constants: dict[str, dict[str, Any]] = field(default_factory=dict)  # By program and name, as plain numbers.
 
     @property
     def instances(self) -> list[Instance]:
         return [load_task(task)[0] for task in self.tasks]
+
+    def require_variables(self, names: Sequence[str]) -> None:
+        """Raises `InputError` unless each is a variable of some family."""
+        known = {name for task in self.tasks if isinstance(task, Member) for name in task.first.parameters}
+        for name in names:
+            if name not in known:
+                hint = choices(name, known) or "a family is written `property NAME(...) for VARIABLE in ...`"
+                raise InputError.at(None, f"no property has a family's variable `{name}` to total by", hint)
 
 
 def load_files(
@@ -82,6 +94,13 @@ def choices(name: str, known: Iterable[str]) -> str | None:
     return did_you_mean(name, listed) or (f"choose from {shown}" if listed else None)
 
 
+def _plain(constant: Exact | bool) -> Any:
+    """One that is as large as a data set is told by the files that it comes from."""
+    if isinstance(constant, bool):
+        return constant
+    return plain_numbers(constant) if constant.size <= _LISTED_VALUES else f"{constant.size:,} values"
+
+
 def _is_query(path: Path) -> bool:
     return extension(path) == ".vnnlib"
 
@@ -119,6 +138,7 @@ class _Loader:
         loaded.tasks += tasks
         loaded.warnings += compilation.warnings
         loaded.dependencies += compilation.dependencies
+        loaded.constants[str(source.path)] = {name: _plain(each) for name, each in compilation.constants.items()}
         loaded.names |= compilation.names
         loaded.properties.update(compilation.properties)
         loaded.sources |= {(t.first.file, t.first.property): compilation.sources[t.first.property] for t in tasks}

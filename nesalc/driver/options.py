@@ -35,6 +35,8 @@ class RunOptions:
     cache: Path | None = None
     scheduler: str | None = None  # The address of a Dask cluster.
     references: bool = False  # Whether counterexamples carry the centre of their region, for pictures.
+    worst: bool = False  # Whether to search on for the counterexample that breaks the property by the most.
+    counterexamples: int = 1  # How many to look for, unlike each other.
     start_method: str = START_METHOD
 
     @property

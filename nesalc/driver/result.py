@@ -1,5 +1,6 @@
 """What a run says about an instance. Results hold no graph, so they are cheap to send and to keep."""
 
+import builtins
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -30,6 +31,8 @@ class Counterexample:
     point: Point = field(repr=False)
     clause: FailedClause | None = None
     references: Mapping[str, Array] = field(default_factory=dict, repr=False)  # The centre of an input's region.
+    margin: float | None = None  # By how much it breaks the postcondition, after a search for the worst.
+    margin_bound: float | None = None  # It is proved that no input breaks it by this much.
 
     @property
     def exact(self) -> Mapping[str, Any] | None:
@@ -65,6 +68,14 @@ class Result:
     notes: tuple[str, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()  # Warnings about a proof, and notes from loading a row.
     idle_guards: tuple[int, ...] | None = field(default=None, repr=False)  # None until every guard is decided.
+    arithmetic: str = "real"
+    certified: bool = False  # Whether the auditor accepted the proof.
+    advice: str | None = None  # What would most likely help, if it is unknown.
+    others: tuple[Counterexample, ...] = field(default=(), repr=False)  # Further counterexamples, on request.
+
+    @builtins.property
+    def counterexamples(self) -> tuple[Counterexample, ...]:
+        return () if self.counterexample is None else (self.counterexample, *self.others)
 
     @classmethod
     def of(cls, instance: Instance, outcome: Outcome) -> Self:
@@ -96,6 +107,6 @@ class Refusal:
 def plain_numbers(value: Exact) -> Any:
     """A number or nested lists of them, whole where all of them are. Beyond the doubles, they are exact strings."""
     floats = value.floats
-    if not np.isfinite(floats).all():
+    if not value.is_double and (np.isinf(floats) | ((floats == 0) & (value.signs() != 0))).any():
         return _strings(value, floats)
     return (floats.astype(int) if (abs(floats) < 2**53).all() and not (floats % 1).any() else floats).tolist()

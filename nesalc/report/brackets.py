@@ -3,11 +3,11 @@
 from fractions import Fraction
 from typing import Any
 
+from nesalc.bisection import Bracket, Range
 from nesalc.driver import naming
 from nesalc.report import wording
 from nesalc.report.json import counterexample_fields, document
 from nesalc.report.style import Paint
-from nesalc.threshold import Bracket, Range
 
 
 def render_brackets(brackets: list[Bracket], span: Range, paint: Paint) -> str:
@@ -28,13 +28,13 @@ def render_brackets_json(brackets: list[Bracket], span: Range) -> str:
 
 
 def _fields(bracket: Bracket, span: Range) -> dict[str, Any]:
-    example = bracket.violated.result.counterexample if bracket.violated else None
+    example = bracket.counterexample
     return {
         "property": bracket.property,
         "instance": bracket.instance,
-        "holds_at": bracket.holds and float(bracket.holds.value),
-        "violated_at": bracket.violated and float(bracket.violated.value),
-        "vacuous": bracket.holds and bracket.holds.result.vacuous,
+        "holds_at": bracket.holds_at,
+        "violated_at": bracket.violated_at,
+        "vacuous": bracket.vacuous,
         "monotone": bracket.monotone,
         "finished": bracket.finished,
         "counterexample": example and counterexample_fields(example),

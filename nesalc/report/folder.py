@@ -1,4 +1,4 @@
-"""What `--out` writes: each counterexample with its pictures, and the HTML report."""
+"""What `--out` writes: each counterexample with its pictures, the plots, and the report as HTML and JSON."""
 
 import io
 import re
@@ -11,9 +11,12 @@ import numpy as np
 from nesalc.data.files import write_atomically
 from nesalc.driver.report import Report
 from nesalc.driver.result import Counterexample
-from nesalc.report import wording
+from nesalc.driver.totals import totals
+from nesalc.report import families, wording
 from nesalc.report.html import render_html
+from nesalc.report.json import render_json
 from nesalc.report.pictures import pictures
+from nesalc.report.plot import render_plot
 
 FORMAT = 1
 
@@ -26,13 +29,16 @@ def write_folder(folder: Path, report: Report) -> Path:
         stem = f"{_plain(Path(family[0].file).stem)}.{_plain(family[0].property)}"
         taken[stem.casefold()] += 1
         stem += f"~{taken[stem.casefold()]}" if taken[stem.casefold()] > 1 else ""
+        if plot := render_plot(totals(family, families.grouping(family, report.by))):
+            write_atomically(folder / f"{stem}.svg", plot)
         for position, result in enumerate(family):
-            if (example := result.counterexample) is not None:
-                name = f"{stem}.{position}" if result.instance else stem
-                files[id(result)] = f"{name}.npz"
+            for rank, example in enumerate(result.counterexamples, 1):
+                name = (f"{stem}.{position}" if result.instance else stem) + (f"+{rank}" if rank > 1 else "")
+                files[id(example)] = f"{name}.npz"
                 write_atomically(folder / f"{name}.npz", render_npz(example))
                 for caption, picture in pictures(example):
                     write_atomically(folder / f"{name}.{_plain(caption)}.png", picture)
+    write_atomically(folder / "report.json", render_json(report))
     write_atomically(folder / "report.html", render_html(report, files).encode(errors="replace"))
     return folder / "report.html"
 

@@ -12,6 +12,7 @@ from nesalc.diagnostics import Diagnostic, Span
 from nesalc.driver.report import Report
 from nesalc.driver.result import Counterexample, Result
 from nesalc.ir.exact import Array
+from nesalc.version import VERSION
 
 FORMAT = 1
 
@@ -21,8 +22,45 @@ def render_json(report: Report) -> str:
         results=[_result(each) for each in report.results],
         errors=[diagnostic_fields(each) for each in report.errors],
         warnings=[diagnostic_fields(each) for each in report.warnings],
+        notes=[diagnostic_fields(each) for each in report.notes],
         **({"unfinished": report.unfinished} if report.unfinished else {}),
+        **_totals(report),
+        **_provenance(report),
     )
+
+
+def _totals(report: Report) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if report.at_least is not None or any(each.instance for each in report.results):
+        fields["totals"] = [asdict(each) for each in report.totals()]
+    if report.at_least is not None:
+        fields["gate"] = {"at_least": float(report.at_least), "passed": report.passes_gate}
+    return fields
+
+
+def _provenance(report: Report) -> dict[str, Any]:
+    if (provenance := report.provenance) is None:
+        return {}
+    options = provenance.options
+    timeout = options.timeout if options.timeout != math.inf else None
+    return {
+        "run": {
+            "nesalc": VERSION,
+            "started": provenance.started.isoformat(),
+            "backend": options.backend,
+            "cegar": options.cegar,
+            "timeout": timeout,
+        },
+        "files": [asdict(each) for each in provenance.files],
+        "programs": [
+            {
+                "file": file,
+                "constants": constants,
+                "properties": {name: text for (own, name), text in report.sources.items() if own == file},
+            }
+            for file, constants in provenance.constants.items()
+        ],
+    }
 
 
 def document(**fields: object) -> str:
@@ -40,7 +78,13 @@ def _result(result: Result) -> dict[str, Any]:
         "backend": result.backend,
         "seconds": round(result.seconds, 4),
         "counterexample": result.counterexample and counterexample_fields(result.counterexample),
+        "arithmetic": result.arithmetic,
+        "certified": result.certified,
     }
+    if result.others:
+        fields["counterexamples"] = list(map(counterexample_fields, result.counterexamples))
+    if result.advice:
+        fields["advice"] = result.advice
     if progress := result.progress:
         bound = progress.bound if progress.bound is not None and math.isfinite(progress.bound) else None
         fields["progress"] = {"bound": bound and float(bound), "proved": float(progress.proved)}
@@ -57,6 +101,8 @@ def counterexample_fields(example: Counterexample) -> dict[str, Any]:
     fields = {"inputs": _lists(example.inputs), "outputs": _lists(example.outputs), "replayed": bool(example.replayed)}
     if exact := example.exact:
         fields["exact"] = exact
+    if example.margin is not None:
+        fields |= {"margin": example.margin, "margin_bound": example.margin_bound}
     if clause := example.clause:
         fields["clause"] = {"text": clause.text, "line": clause.span.line, "values": _lists(clause.values)}
     return fields

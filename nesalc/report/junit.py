@@ -1,6 +1,7 @@
 """Results as JUnit XML, which CI services display: a suite for each file and a case for each instance."""
 
 import re
+from fractions import Fraction
 from itertools import groupby
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -9,8 +10,9 @@ from nesalc.diagnostics import Diagnostic
 from nesalc.driver import naming
 from nesalc.driver.report import Report
 from nesalc.driver.result import Result
+from nesalc.driver.totals import Total
 from nesalc.outcome import Verdict
-from nesalc.report import wording
+from nesalc.report import families, wording
 from nesalc.report.diagnostics import place, render
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -27,6 +29,8 @@ def render_junit(report: Report, deny_warnings: bool = False) -> str:
         faults.append(_fault(Diagnostic(f"interrupted with {report.unfinished} not finished"), "error"))
     if faults:
         SubElement(root, "testsuite", name="diagnostics").extend(faults)
+    if report.at_least is not None:
+        SubElement(root, "testsuite", name="gate").extend([_gate(each, report.at_least) for each in report.totals()])
     for group in (root, *root):
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             group.set(count, str(len(list(group.iter(tag)))))
@@ -46,6 +50,13 @@ def _case(result: Result) -> Element:
         SubElement(case, tag, type=result.verdict.value, message=next(iter(lines), "")).text = "\n".join(lines)
     elif lines := [*lines, *map(render, result.diagnostics)]:
         SubElement(case, "system-out").text = "\n".join(lines)
+    return case
+
+
+def _gate(total: Total, least: Fraction) -> Element:
+    case = Element("testcase", classname=total.file, name=f"gate: {naming.title(total.property, total.instance)}")
+    if total.share() < least:
+        SubElement(case, "failure", type="gate", message=families.gate([total], least))
     return case
 
 

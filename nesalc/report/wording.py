@@ -1,13 +1,16 @@
 """How results and their values are put into words, for every format that people read."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from itertools import groupby
 
 import numpy as np
 
 from nesalc.driver.naming import SHOWN_VALUES, bindings, numbers
 from nesalc.driver.result import Counterexample, Result
+from nesalc.driver.totals import Total
 from nesalc.outcome import Verdict
 from nesalc.report.style import counted
 
@@ -46,6 +49,20 @@ def headline(family: list[Result]) -> str:
     return f"{verdict} for {bindings(family[0].instance)}" if family[0].instance else verdict
 
 
+def percent(share: Fraction) -> str:
+    """Rounded down, so that a share never reads as more than it is."""
+    return f"{math.floor(share * 1000) / 10:g}%"
+
+
+def totals_table(totals: Sequence[Total]) -> list[list[str]]:
+    """The heading, and a row for each total."""
+    rows = [[", ".join(totals[0].instance), "holds", "violated", "unknown", "proved"]]
+    for each in totals:
+        counts = (f"{count:,}" for count in (each.holds, each.violated, each.unknown))
+        rows.append([", ".join(map(numbers, each.instance.values())), *counts, percent(each.share())])
+    return rows
+
+
 def one_line(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= _SHOWN_TEXT else line[:_SHOWN_TEXT] + " ..."
@@ -65,7 +82,7 @@ def witness(example: Counterexample) -> list[str]:
     exact = {name: np.ravel(cells) for name, cells in (example.exact or {}).items()}
     lines = [
         f"{name} = {numbers(values)}"
-        + (f", exactly {one_line(', '.join(exact[name]))}" if name in exact and values.size <= SHOWN_VALUES else "")
+        + (f", exactly {numbers(exact[name]).strip('[]')}" if name in exact and values.size <= SHOWN_VALUES else "")
         for name, values in {**example.inputs, **example.outputs}.items()
         if name not in shown or name in exact
     ]
@@ -78,15 +95,25 @@ def remarks(result: Result) -> list[str]:
     if progress := result.progress:
         bound = "" if progress.bound is None else f"; no input breaks it by more than {progress.bound:.4g}"
         lines.append(f"{np.floor(progress.proved * 1000) / 10:g}% of the search space is proved{bound}")
-    if result.counterexample and not result.counterexample.replayed:
-        lines.append("this breaks the property over the reals, but not after ONNX Runtime's rounding")
     if result.verdict is Verdict.HOLDS and result.vacuous is None:
         lines.append("whether it holds only vacuously could not be decided")
     if cegar := result.cegar:
         lines.append(f"cegar: {cegar.abstract:,} of {cegar.neurons:,} ReLUs, {counted(cegar.rounds, 'round')}")
-    return [*lines, *result.notes]
+    return [*lines, *result.notes, *([f"help: {result.advice}"] if result.advice else [])]
+
+
+def _example(example: Counterexample) -> list[str]:
+    lines = [*failure(example), *witness(example)]
+    if example.margin is not None:
+        bound = "" if example.margin_bound is None else f"; no input reaches {example.margin_bound:.6g}"
+        lines.append(f"the worst found: it breaks the postcondition by {example.margin:.6g}{bound}")
+    if not example.replayed:
+        lines.append("this breaks the property over the reals, but not after ONNX Runtime's rounding")
+    return lines
 
 
 def details(result: Result) -> list[str]:
-    example = result.counterexample
-    return [*failure(example), *witness(example), *remarks(result)] if example else remarks(result)
+    examples = list(map(_example, result.counterexamples))
+    if len(examples) > 1:
+        examples = [[f"{n} of {len(examples)}:", *(f"  {line}" for line in each)] for n, each in enumerate(examples, 1)]
+    return [*(line for example in examples for line in example), *remarks(result)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import FALSE, TRUE, Formula
+from nesalc.ir.nodes import FALSE, TRUE, Formula, Output
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import arithmetic
@@ -26,6 +26,13 @@ def compare(sign: str, left: Value, right: Value) -> Formula:
         equal = logic.conjoin([_below_zero(excess, strict=False), _below_zero(-excess, strict=False)])
         return equal if sign == "==" else logic.negate(equal)
     return _below_zero(excess, strict="=" not in sign)
+
+
+def looks_like_a_class(scores: Value, other: Value) -> bool:
+    """Whether a network's whole vector of scores is compared with a number that could be a position in it."""
+    if not (isinstance(scores, Tensor) and isinstance(scores.node, Output) and isinstance(other, int)):
+        return False
+    return scores.size > 1 and scores.size in scores.shape and 0 <= other < scores.size
 
 
 def _below_zero(real: Real, strict: bool) -> Formula:

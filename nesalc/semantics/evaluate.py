@@ -16,7 +16,7 @@ from nesalc.ir.tensor import Tensor
 from nesalc.semantics import arithmetic, connectives, loops, shaping
 from nesalc.semantics.builtins import Builtin, Loop
 from nesalc.semantics.calls import fitted
-from nesalc.semantics.comparisons import compare
+from nesalc.semantics.comparisons import compare, looks_like_a_class
 from nesalc.semantics.faults import Fault, Log, already_reported
 from nesalc.semantics.scope import Phrase, Scope
 from nesalc.semantics.symbols import Function, NamedNetwork, is_standard
@@ -123,6 +123,8 @@ class Evaluator:
     def _comparison(self, node: ast.Comparison, scope: Scope) -> Value:
         values = self._each(node.operands, scope, _comparable)
         formulas = [compare(sign, *pair) for sign, pair in zip(node.operators, pairwise(values), strict=True)]
+        if node.operators[0] in ("==", "!="):
+            self._suggest_argmax(node, values, scope)
         compared: dict[Phrase, Real] = {}
         for operand, value in zip(node.operands, values, strict=True):
             if isinstance(value, Position):
@@ -130,6 +132,14 @@ class Evaluator:
             elif operand.names and not isinstance(value, Truth | Exact):
                 compared[Phrase(operand, scope)] = value
         return Truth(formulas[0] if len(formulas) == 1 else logic.conjoin(formulas), Phrase(node, scope), compared)
+
+    def _suggest_argmax(self, node: ast.Comparison, values: list[Value], scope: Scope) -> None:
+        for side in (0, 1):
+            if looks_like_a_class(values[side], values[1 - side]):
+                scores, other = (scope.source.excerpt(node.operands[each]) for each in (side, 1 - side))
+                message = f"this compares each element of `{scores}` with `{other}`"
+                hint = f"for the class that wins, write `argmax({scores}) {node.operators[0]} {other}`"
+                self._log.add(Diagnostic(message, Phrase(node, scope).span, hint, "note"))
 
     def _connective(self, node: ast.Connective, scope: Scope) -> Value:
         combine = connectives.CONNECTIVES[node.operators[0]]

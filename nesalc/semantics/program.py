@@ -1,10 +1,12 @@
 """Compiling a whole program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import FALSE, TRUE
 from nesalc.ir.query import Instance
 from nesalc.semantics.evaluate import Evaluator
 from nesalc.semantics.family import Family, Instances, assignments
@@ -15,6 +17,7 @@ from nesalc.semantics.properties import InstanceBuilder
 from nesalc.semantics.resolve import Namespace, Resolver, declared_twice
 from nesalc.semantics.scope import Scope
 from nesalc.semantics.symbols import Kind, Reference, Symbol
+from nesalc.semantics.values import Constant, Truth, as_exact
 from nesalc.syntax import ast
 from nesalc.syntax.parser import MOST_ERRORS, parse
 from nesalc.syntax.source import Source
@@ -23,12 +26,13 @@ from nesalc.syntax.source import Source
 @dataclass(frozen=True)
 class Compilation:
     instances: Sequence[Instance]  # In source order. A large family is built as it is read, so iterate; do not copy.
-    warnings: tuple[Diagnostic, ...]
+    warnings: tuple[Diagnostic, ...]  # And notes.
     dependencies: tuple[Path, ...]  # The program, and the imports, networks and data that it reads.
     names: frozenset[str]  # What `defines` can set.
     properties: tuple[str, ...]  # All of them, whatever `only` says.
     sources: Mapping[str, str]  # Each property's text.
     variables: Mapping[str, tuple[str, ...]]  # Each property's family variables.
+    constants: Mapping[str, Exact | bool]  # The value of each `const` that the program sees, as `defines` leaves it.
 
 
 def compile_program(source: Source, options: CompileOptions | None = None) -> Compilation:
@@ -61,7 +65,7 @@ class Analysis:
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        return self._log.of("warning")
+        return (*self._log.of("warning"), *self._log.of("note"))
 
     def compilation(self) -> Compilation:
         if self.errors:
@@ -76,7 +80,16 @@ class Analysis:
             properties=tuple(nodes),
             sources={name: self.source.excerpt(node) for name, node in nodes.items()},
             variables={name: tuple(loop.variable.text for loop in node.family) for name, node in nodes.items()},
+            constants=dict(self._constants()),
         )
+
+    def _constants(self) -> Iterator[tuple[str, Exact | bool]]:
+        for name, symbol in self.symbols.items():
+            if symbol.kind is Kind.CONST and not symbol.is_standard:
+                if isinstance(symbol.value, Constant):
+                    yield name, as_exact(symbol.value)
+                elif isinstance(symbol.value, Truth) and symbol.value.formula in (TRUE, FALSE):
+                    yield name, symbol.value.formula == TRUE
 
     def _property(self, node: ast.Property, namespace: Namespace) -> None:
         name = node.name.text

@@ -4,7 +4,7 @@ import pytest
 
 from nesalc.version import VERSION
 from tests.support.commands import nesalc
-from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_hard_program, write_program
+from tests.support.programs import FAMILY, FAMILY_VERDICTS, GAP, write_hard_program, write_network, write_program
 
 QUERY = """(declare-const X_0 Real) (declare-const X_1 Real) (declare-const Y_0 Real)
 (assert (>= X_0 0)) (assert (<= X_0 1)) (assert (>= X_1 0)) (assert (<= X_1 1))
@@ -59,7 +59,7 @@ def test_a_family_is_a_grid(folder):
 def test_a_long_family_is_a_summary(folder):
     program = write_program(folder, "property p(t: real) for n in range(200): { 0 <= t <= 49.5 } { t < n }")
     lines = [line.strip() for line in nesalc("check", program).out.splitlines()]
-    assert lines[2:4] == ["✗ n = 0  to  n = 49", "✓ n = 50  to  n = 199"]
+    assert lines[2:4] == ["✗ n = 0..49", "for n = 0:"]
     assert len(lines) < 15
 
 
@@ -79,6 +79,7 @@ def test_an_unknown_has_its_reason(folder):
     run = nesalc("check", write_hard_program(folder), "--timeout", "1", "--format", "json")
     assert (run.status, run.verdicts) == (3, ["holds", "unknown"])
     assert "time limit" in run.json["results"][1]["reason"]
+    assert run.json["results"][1]["advice"]
 
 
 def test_a_family_warns_once_of_vacuity(folder):
@@ -134,6 +135,14 @@ def test_mistakes_in_the_call(folder, arguments, message):
     run = nesalc(*arguments.split())
     assert (run.status, run.out) == (2, "")
     assert message in run.err
+
+
+def test_scores_compared_with_a_class_get_a_note(folder):
+    write_network(folder)
+    text = 'network f = "net.onnx" property p(x) for c in [0, 1]: { 0 <= x <= 1 } y <- f(x) { y != c or y[0] == 1 }'
+    run = nesalc("lint", write_program(folder, text), "--deny-warnings")
+    assert (run.status, run.err.count("note:")) == (0, 1)
+    assert "`argmax(y) != c`" in run.err
 
 
 def test_lint_decides_nothing_and_takes_libraries(folder):

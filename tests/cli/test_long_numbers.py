@@ -32,7 +32,7 @@ def test_a_witness_is_found_printed_and_cached(tmp_path, backend):
 def test_a_family_of_them(tmp_path):
     program = write_program(tmp_path, HUGE + "property p(x: real) for c in [b, 2 * b]: { 0 <= x <= 1 } { x < c }")
     assert strict_json(nesalc("check", program, "--format", "json"))["results"][0]["instance"] == {"c": DIGITS}
-    assert 'name="p[c = 2.00000e+4400]"' in nesalc("check", program, "--format", "junit").out
+    assert 'name="p[c = 2e+4400]"' in nesalc("check", program, "--format", "junit").out
 
 
 def test_the_api_leaves_the_limit_as_it_was():

@@ -65,7 +65,7 @@ def test_the_out_folder(tmp_path):
     assert "&lt;script&gt;" in page and not {"script", "link"} & {tag for tag, _ in tags}
     assert [attributes["src"][:14] for tag, attributes in tags if tag == "img"] == ["data:image/png"] * 2
     assert [attributes["class"] for tag, attributes in tags if tag == "article"] == ["violated", "vacuous"]
-    assert [attributes["class"] for tag, attributes in tags if tag == "td"] == ["holds", "violated"]
+    assert [attributes["class"] for tag, attributes in tags if tag == "td" and attributes] == ["holds", "violated"]
     assert sum(tag == "rect" for tag, _ in tags) == 3
 
 

@@ -7,17 +7,14 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
+from nesalc.bisection import Range, Thresholds
 from nesalc.cli import INTERRUPTED, options
-from nesalc.diagnostics import InputError
 from nesalc.report.brackets import render_brackets, render_brackets_json
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.report.style import Paint
 from nesalc.semantics import Source
-from nesalc.threshold import Range, Thresholds
 
-_DEFAULT_STEPS = 1000
 _LARGEST_EXPONENT = 100
-_FINEST = Fraction(1, 10**13)  # Relative to the range's ends. JSON's doubles could not tell finer values apart.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    span = _range(args)
+    low, high = args.range
+    span = Range.checked(args.const, low, high, args.tolerance)
     thresholds = Thresholds(Source.read(args.file), span, options.load_options(args), options.run_options(args))
     print_diagnostics(thresholds.warnings)
     interrupted = False
@@ -46,16 +44,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(render_brackets(brackets, span, Paint.for_stream(sys.stdout)))
     return INTERRUPTED if interrupted else 0 if all(bracket.finished for bracket in brackets) else 3
-
-
-def _range(args: argparse.Namespace) -> Range:
-    low, high = args.range
-    if low >= high:
-        raise InputError.at(None, "the range is empty", "give --range LOW HIGH, with LOW below HIGH")
-    tolerance = (high - low) / _DEFAULT_STEPS if args.tolerance is None else args.tolerance
-    if tolerance < (least := _FINEST * max(abs(low), abs(high))):
-        raise InputError.at(None, "the tolerance is too small", f"for this range it must be at least {float(least):g}")
-    return Range(args.const, low, high, tolerance)
 
 
 def number(text: str) -> Fraction:

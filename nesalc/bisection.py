@@ -1,22 +1,25 @@
 """Bisecting a constant for the value at which a property stops holding."""
 
+import builtins
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, Self
 
 from nesalc.diagnostics import InputError
 from nesalc.driver.implication import Profile
 from nesalc.driver.load import choices, compile_source, unknown_names
 from nesalc.driver.options import LoadOptions, RunOptions
-from nesalc.driver.result import Result, plain_numbers
+from nesalc.driver.result import Counterexample, Result, plain_numbers
 from nesalc.driver.run import run_instances
 from nesalc.ir.query import Instance
 from nesalc.outcome import Verdict
 from nesalc.semantics import Source
 
+_DEFAULT_STEPS = 1000
+_FINEST = Fraction(1, 10**13)  # Relative to the range's ends. JSON's doubles could not tell finer values apart.
 _SAMPLES = 8  # Steps across the range at which the formula is compared, besides the values tried.
 _LEAST_SHARE = 0.02  # Of its time, below which a search stops.
 
@@ -27,6 +30,16 @@ class Range:
     low: Fraction
     high: Fraction
     tolerance: Fraction
+
+    @classmethod
+    def checked(cls, name: str, low: Fraction, high: Fraction, tolerance: Fraction | None) -> Self:
+        if low >= high:
+            raise InputError.at(None, "the range is empty", "give its lower end first")
+        tolerance = (high - low) / _DEFAULT_STEPS if tolerance is None else tolerance
+        if tolerance < (least := _FINEST * max(abs(low), abs(high))):
+            hint = f"for this range it must be at least {float(least):g}"
+            raise InputError.at(None, "the tolerance is too small", hint)
+        return cls(name, low, high, tolerance)
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,22 @@ class Bracket:
     unknown: tuple[Probe, ...]
     monotone: bool  # Whether the formula at each value compared implies that at the next, all one way.
     finished: bool  # The pair is within the tolerance, or both ends of the range have one verdict.
+
+    @builtins.property
+    def holds_at(self) -> float | None:
+        return float(self.holds.value) if self.holds else None
+
+    @builtins.property
+    def violated_at(self) -> float | None:
+        return float(self.violated.value) if self.violated else None
+
+    @builtins.property
+    def vacuous(self) -> bool | None:
+        return self.holds.result.vacuous if self.holds else None
+
+    @builtins.property
+    def counterexample(self) -> Counterexample | None:
+        return self.violated.result.counterexample if self.violated else None
 
 
 @dataclass
