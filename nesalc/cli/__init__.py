@@ -12,7 +12,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from nesalc.data.decimals import long_integers
 from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
 from nesalc.driver.blas import use_one_thread
 from nesalc.report.diagnostics import print_diagnostics
@@ -60,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     try:
         args = _parse(arguments)
-        from nesalc.cli.log import showing_log  # Not before, as `--help` needs no logging.
+        from nesalc.cli.log import showing_log  # Not before, as `--help` needs neither.
+        from nesalc.data.decimals import long_integers
 
         with showing_log(getattr(args, "verbose", 0)), long_integers():
             status: int = args.run_command(args)

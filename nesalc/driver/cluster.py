@@ -46,7 +46,8 @@ def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
             except InputError as error:
                 yield index, Refusal(error.diagnostics)
                 continue
-            if cache is not None and (known := cache.recall(instance)):
+            known = None if cache is None else cache.recall(instance)
+            if known is not None and not (known.counterexample and options.searches_on):
                 yield index, known.noting(notes[index])
             else:
                 batches.add(index, instance)

@@ -64,7 +64,7 @@ class Decider:
             result = self._cache.recall(instance) or self._cache.keep(instance, self._solve(instance, budget))
         if result.verdict is Verdict.UNKNOWN:
             return replace(result, advice=advise(result.reason or "", result.progress, self._options, instance.query))
-        if result.counterexample is not None and (self._options.worst or self._options.counterexamples > 1):
+        if result.counterexample is not None and self._options.searches_on:
             return self._elaborate(instance, result, budget)
         return result
 

@@ -45,6 +45,11 @@ class RunOptions:
             return self.jobs
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+    @property
+    def searches_on(self) -> bool:
+        """Whether there is more to do once a counterexample is found."""
+        return self.worst or self.counterexamples > 1
+
     def time_limit(self, instance: Instance) -> float:
         return next(limit for limit in (self.timeout, instance.time_limit, DEFAULT_TIMEOUT) if limit is not None)
 

@@ -82,8 +82,13 @@ class Child:
         self._process = context.Process(target=_live, args=arguments, daemon=True)
         # Daemons may have no children lest they be orphaned. Ours follow their parent.
         multiprocessing.current_process().daemon = False
-        with far_end, _interrupts_blocked(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._process.start()
+        try:
+            with far_end, _interrupts_blocked(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                self._process.start()
+        except KeyboardInterrupt:  # Nobody else knows of it yet.
+            if self._process.pid is not None:
+                self.stop()
+            raise
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # If it has died, the next read says so.

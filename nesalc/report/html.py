@@ -1,9 +1,10 @@
 """One self-contained page, to be read, printed and filed: no script, and nothing loaded from elsewhere."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, starmap
 from urllib.parse import quote
 
 from nesalc.driver import naming
@@ -26,6 +27,7 @@ Saved = Mapping[int, str]
 _EXAMPLES = 12  # For each property, and for each file of queries.
 _GRID_COLUMNS = 24
 _GRID_ROWS = 24
+_CONSTANT_WIDTH = 400
 
 
 def render_html(report: Report, saved: Saved) -> str:
@@ -89,12 +91,18 @@ def _file(properties: list[list[Result]], report: Report, saved: Saved) -> list[
     """A program has a card for each property. A table of queries has a row for each, and cards for its failures."""
     file = properties[0][0].file
     constants = report.provenance.constants.get(file, {}) if report.provenance else {}
-    parts = [f"<p>Constants: <code>{escape(naming.bindings(constants))}</code></p>"] if constants else []
+    parts = [f"<p>Constants: {', '.join(starmap(_constant, constants.items()))}</p>"] if constants else []
     if len(properties) > 1:
         parts.append(_table(["Property", "Verdict", "Proof", "Time"], map(_summary, properties)))
         if (file, properties[0][0].property) not in report.sources:
             properties = [each for each in properties if wording.details(each[0])][:_EXAMPLES]
     return parts + [_card(family, report, saved) for family in properties]
+
+
+def _constant(name: str, value: object) -> str:
+    """With all its digits, if that is short."""
+    text = json.dumps(value).replace('"', "")
+    return f"<code>{escape(name)} = {escape(text if len(text) <= _CONSTANT_WIDTH else naming.numbers(value))}</code>"
 
 
 def _summary(family: list[Result]) -> list[str]:

@@ -65,12 +65,15 @@ def test_a_long_family_has_totals_failures_and_a_plot(tmp_path):
 
 def test_a_report_names_what_it_is_about(tmp_path):
     program = write_program(tmp_path, GAP)
-    assert nesalc("check", program, "-D", "limit=3/2", "--out", tmp_path).status == 0
+    assert nesalc("check", program, "-D", "limit=4/3", "--out", tmp_path).status == 0
     facts, page = json.loads((tmp_path / "report.json").read_text()), (tmp_path / "report.html").read_text("utf-8")
     digests = {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in (program, tmp_path / "f.onnx")}
     assert {each["path"]: each["sha256"] for each in facts["files"]} == digests
     (about,), (result,) = facts["programs"], facts["results"]
-    assert (about["constants"], about["properties"]["small"]) == ({"limit": 1.5}, GAP[GAP.index("property") :].strip())
+    assert (about["constants"], about["properties"]["small"]) == (
+        {"limit": 4 / 3},
+        GAP[GAP.index("property") :].strip(),
+    )
     assert (result["arithmetic"], result["certified"]) == ("real", False)
-    for fact in (*digests, *digests.values(), "limit = 1.5", facts["run"]["nesalc"], "not certified", "y &lt;- f(x)"):
+    for fact in (*digests, *digests.values(), "= 1.33333333", facts["run"]["nesalc"], "not certified", "y &lt;- f(x)"):
         assert fact in page
