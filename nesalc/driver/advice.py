@@ -17,7 +17,6 @@ from nesalc.outcome import OUT_OF_TIME, Progress
 
 _WELL_ON = 0.2  # The share that is proved when more time is worth its cost.
 _NEARLY_A_TIE = 1e-4
-_SMALLER = "`nesalc threshold` finds how large a region can be proved"
 
 
 def advise(reason: str, progress: Progress | None, options: RunOptions, query: Query | None = None) -> str | None:
@@ -43,8 +42,7 @@ def advise(reason: str, progress: Progress | None, options: RunOptions, query: Q
         return f"give it {more}, or narrow the precondition"
     if progress.proved >= _WELL_ON:
         return f"the search was making progress; give it {more}"
-    looser = "" if bound is None else f", or loosen the postcondition by {_rounded_up(bound)}"
-    return f"so little is proved that more time alone seldom helps; narrow the precondition{looser}. {_SMALLER}"
+    return f"little is proved, so a narrower precondition helps most (`nesalc threshold` finds one); else {more}"
 
 
 def _unbounded(query: Query) -> str:

@@ -54,8 +54,8 @@ def test_fewer_are_given_where_no_more_exist():
     ("precondition", "backend", "progress", "words"),
     [
         ("0 <= t <= 1", "auto", Progress(0.5, 0.9), "longer `--timeout`"),
-        ("0 <= t <= 1", "auto", Progress(0.4321, 0.001), "loosen the postcondition by 0.44"),
-        ("0 <= t <= 1", "auto", Progress(1e-9, 0.9), "nearly a tie"),
+        ("0 <= t <= 1", "auto", Progress(0.4321, 0.001), "narrower precondition"),
+        ("0 <= t <= 1", "auto", Progress(1.21e-9, 0.9), "a room of 1.3e-9"),
         ("0 <= t", "auto", None, "bound `t`"),
         ("0 <= t <= 1", "z3", None, "`--backend auto`"),
     ],
