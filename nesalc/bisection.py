@@ -8,6 +8,7 @@ from fractions import Fraction
 from itertools import pairwise, product
 from typing import Any, Self
 
+from nesalc.analysis.simplify import violation
 from nesalc.diagnostics import InputError
 from nesalc.driver.implication import Profile
 from nesalc.driver.load import choices, compile_source, unknown_names
@@ -167,7 +168,7 @@ class Thresholds:
             value = span.low + (span.high - span.low) * step / _SAMPLES
             instances = self._compile(self._load, {span.name: value})
             for key, search in self._searches.items():
-                search.profiles[value] = Profile.of(self._find(instances, key).query.violation)
+                search.profiles[value] = Profile.of(violation(self._find(instances, key).query))
         if all(len({each.key for each in search.profiles.values()}) == 1 for search in self._searches.values()):
             hint = "name a const or a family's variable that a property uses"
             raise InputError.at(None, f"no property changes with `{span.name}` over this range", hint)
@@ -183,7 +184,7 @@ class Thresholds:
             if (program := (search.first.property, *pins.items())) not in compiled:
                 compiled[program] = self._compile(replace(self._load, only=search.first.property), pins)
             instance = self._find(compiled[program], key)
-            search.profiles[value] = Profile.of(instance.query.violation)
+            search.profiles[value] = Profile.of(violation(instance.query))
             # Half of what is left, so that one hard value cannot end the search.
             trials.append((search, value, replace(instance, time_limit=search.seconds / 2)))
         return trials

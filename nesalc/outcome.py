@@ -1,5 +1,6 @@
 """What a backend is given and what it answers."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,10 +18,10 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Progress:
-    """How far an unfinished search got."""
+    """What an unfinished search has established."""
 
-    bound: float | None  # No input breaks the property by more than this, in the units of its comparisons.
-    proved: float  # The share of the search space that is proved, from 0 to 1.
+    bound: float | None  # No input breaks the postcondition by more than this, in the units of its comparisons.
+    proved: float  # At least this share of the inputs is proved, from 0 to 1.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Budget:
     deadline: float  # On the clock of `time.monotonic`.
     cores: Callable[[], int] = _one_core  # Asked again during a search, since other workers may fall idle.
     hints: tuple[Point, ...] = ()  # Witnesses of similar queries, to try first.
+    most_work: float = math.inf  # What a backend may spend, in the units of `work`. The engine and z3 heed it.
 
     @classmethod
     def of(cls, seconds: float) -> Self:
@@ -71,7 +73,7 @@ class Budget:
 
 class Backend(Protocol):
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        """Decide whether any input satisfies `query.violation`."""
+        """Decide whether any input satisfies `violation(query)`."""
         ...
 
 

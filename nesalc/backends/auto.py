@@ -1,21 +1,21 @@
-"""The default: the built-in engine, with z3 for what is too close to call or unbounded."""
+"""The default: the built-in engine, with z3 for what is too close to call or unbounded. Neither has a tolerance."""
 
 from dataclasses import dataclass
 
+from nesalc.analysis.simplify import violation
 from nesalc.engine.decide import decide
 from nesalc.engine.strategy import Options
 from nesalc.ir import graph
-from nesalc.ir.nodes import Conv, Dense, Select
+from nesalc.ir.nodes import Conv, Dense
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget, Outcome, Verdict
 
 _MOST_EXACT_WEIGHTS = 40_000  # z3 needs about 7 KiB for each.
-_MOST_CONDITIONS = 6  # The engine takes each combination of them in turn.
 
 
-class _Referee:
+class _Fallback:
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        layers = [term for term in graph.walk([query.violation]) if isinstance(term, Dense | Conv)]
+        layers = [term for term in graph.walk([violation(query)]) if isinstance(term, Dense | Conv)]
         weights = sum(layer.size * layer.weight.size // layer.weight.shape[0] for layer in layers)
         if weights > _MOST_EXACT_WEIGHTS:
             return Outcome(Verdict.UNKNOWN, "z3", reason="the networks are too large for exact arithmetic")
@@ -30,13 +30,4 @@ class Auto:
     differential: bool = True
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        options = Options(self.device, self.differential)
-        conditions = {term.condition for term in graph.walk([query.violation]) if isinstance(term, Select)}
-        if len(conditions) > _MOST_CONDITIONS:
-            from nesalc.backends.milp import Milp
-
-            for backend in (_Referee(), Milp()):
-                outcome = backend.solve(query, budget.capped(budget.remaining / 3))
-                if outcome.verdict is not Verdict.UNKNOWN:
-                    return outcome
-        return decide(query, budget, options, _Referee())
+        return decide(query, budget, Options(self.device, self.differential), _Fallback())

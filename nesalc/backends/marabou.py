@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from maraboupy import MarabouCore
 
+from nesalc.analysis.simplify import violation
 from nesalc.backends.outside import solve_outside
 from nesalc.backends.tolerant import Tolerant, handed_over
 from nesalc.emit.marabou import input_query
@@ -24,7 +25,7 @@ _TINY_SECONDS = 1.0
 @dataclass(frozen=True)
 class Marabou:
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        tiny = sum(term.size for term in graph.walk([query.violation]) if isinstance(term, Node)) <= _MOST_TINY_VALUES
+        tiny = sum(term.size for term in graph.walk([violation(query)]) if isinstance(term, Node)) <= _MOST_TINY_VALUES
         own_budget = budget.capped(_TINY_SECONDS) if tiny else budget
         outcome = solve_outside(Tolerant(_search, "marabou"), "marabou", query, own_budget)
         if outcome.reason != OUT_OF_TIME or budget.remaining <= 0:

@@ -1,14 +1,18 @@
 """Exact arithmetic: z3 or cvc5, through pysmt."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from pysmt.exceptions import SolverReturnedUnknownResultError
 from pysmt.logics import QF_LRA
 
+from nesalc.analysis.simplify import violation
 from nesalc.backends.outside import solve_outside
 from nesalc.emit.smtlib import Encoding, Formulas
 from nesalc.ir.box import split_box
@@ -22,6 +26,7 @@ _SOLVERS = {"z3": ("pysmt.solvers.z3", "Z3Solver"), "cvc5": ("pysmt.solvers.cvcf
 
 # Room to ask of a second witness, relative to the terms of each comparison, so that it survives float32.
 _ROOMS = (2.0**-4, 2.0**-10, 2.0**-16)
+_STEPS_PER_WORK = 500_000  # In z3's own count.
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,9 @@ class Smt:
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
         import_module(_SOLVERS[self.name][0])  # Once here, and not in each child.
-        return solve_outside(self.decide, self.name, query, budget)
+        return solve_outside(partial(self.decide, most_work=budget.most_work), self.name, query, budget)
 
-    def decide(self, query: Query, circuit: Circuit) -> Iterator[Outcome]:
+    def decide(self, query: Query, circuit: Circuit, most_work: float = math.inf) -> Iterator[Outcome]:
         """The answer, and then perhaps a sturdier witness. It runs in this process, with no time limit."""
         module, factory = _SOLVERS[self.name]
         with Formulas() as environment:
@@ -40,7 +45,14 @@ class Smt:
             encoding = Encoding(circuit, environment.formula_manager)
             for _, facts in encoding.sections({}):
                 solver.add_assertion(environment.formula_manager.And(facts))
-            if not solver.solve():
+            if most_work < math.inf and self.name == "z3":
+                solver.z3.set("rlimit", int(np.clip(most_work * _STEPS_PER_WORK, 1, 2**31)))
+            try:
+                is_satisfiable = solver.solve()
+            except SolverReturnedUnknownResultError:
+                yield Outcome(Verdict.UNKNOWN, self.name, reason=f"{self.name} gave up")
+                return
+            if not is_satisfiable:
                 yield Outcome(Verdict.HOLDS, self.name)
                 return
             values = _model(solver, encoding)
@@ -61,7 +73,7 @@ def _model(solver: Any, encoding: Encoding) -> Exact:
 
 def _witness(query: Query, values: Exact) -> Point | None:
     joined = values[: sum(each.size for each in query.inputs)]
-    if rounded := witness_near(query, split_box(query.violation, query.inputs)[0], joined.floats):
+    if rounded := witness_near(query, split_box(violation(query), query.inputs)[0], joined.floats):
         return rounded
     point = as_point(query.inputs, joined)
     return point if confirm(query, point) else None

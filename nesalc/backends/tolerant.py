@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from nesalc.analysis.simplify import violation
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Query
@@ -41,7 +42,7 @@ class Tolerant:
     def _decide(self, query: Query, circuit: Circuit) -> Outcome:
         if circuit.condition.is_false:
             return Outcome(Verdict.HOLDS, self.backend)
-        scaled, box = scale(circuit), split_box(query.violation, query.inputs)[0]
+        scaled, box = scale(circuit), split_box(violation(query), query.inputs)[0]
         for slack in _SLACKS:
             if (values := self.search(scaled, slack)) is None:
                 if slack > 0:

@@ -1,4 +1,4 @@
-"""A graph in floats, laid out for bounding: a list of stages, each an affine map and perhaps an activation."""
+"""A graph in floats, laid out for bounding: a list of stages, each an affine map and perhaps an operator."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nesalc.bounds import operators
-from nesalc.bounds.arrays import Arrays, Values
-from nesalc.bounds.operators import Convolution, Matrix, Operator
+from nesalc import ops, work
+from nesalc.bounds import maps
+from nesalc.bounds.maps import Convolution, LinearMap, Matrix
 from nesalc.bounds.twins import Difference
+from nesalc.floats.arrays import Arrays
+from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Function, Input, Node, Term
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Term
+from nesalc.ops.definition import Enclosure, Primitive, Relaxation
 
 # The time that a pass spends on one neuron besides its weights, in multiplications.
 _NEURON_COST = 100
@@ -24,33 +27,59 @@ _CHUNK_ELEMENTS = 2**19
 
 class Link(NamedTuple):
     source: int
-    operator: Operator
+    map: LinearMap
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Applies `function` to the sum of the links and `bias` [size, 1], which is its *argument*."""
+    """Applies `operator` to the sum of the links and `bias` [size, 1], which is its *argument*."""
 
     links: tuple[Link, ...]
-    bias: Values
-    function: Function | None = None
+    bias: Array
+    operator: Primitive | None = None
     twin: int | None = None  # The stage is then the difference to that one, as in `twins.Difference`.
-    noise: Values = 0.0  # How far the true argument may lie from this sum, beyond the rounding of each weight.
-    kin: Array | None = None  # A number for each neuron, which it shares with its twins in other stages.
+    noise: Array | float = 0.0  # How far the true argument may lie from this sum, beyond the rounding of each weight.
+    twin_labels: Array | None = None  # A number for each neuron, which it shares with its twins in other stages.
 
     @property
     def labels(self) -> Array:
-        return np.full(self.size, -1) if self.kin is None else self.kin
+        return np.full(self.results, -1) if self.twin_labels is None else self.twin_labels
 
     @property
     def size(self) -> int:
         return len(self.bias)
 
-    def argument(self, results: list[Values]) -> Values:
+    @property
+    def arity(self) -> int:
+        return 1 if self.operator is None else self.operator.traits.arity
+
+    @property
+    def results(self) -> int:
+        return self.size // self.arity
+
+    @property
+    def rectifies(self) -> bool:
+        return self.operator is not None and self.operator.traits.rectifies and self.twin is None
+
+    def argument(self, results: list[Array]) -> Array:
         total = self.bias
-        for source, operator in self.links:
-            total = total + operator.push(results[source])
+        for source, linear_map in self.links:
+            total = total + linear_map.push(results[source])
         return total
+
+    def elements_of(self, neurons: Array) -> Array:
+        """The places in the argument that these results read."""
+        return np.concatenate([neurons + operand * self.results for operand in range(self.arity)])
+
+    def relax(self, arrays: Arrays, argument: Bounds) -> Relaxation:
+        if self.operator is None or self.twin is not None:
+            raise TypeError("only the stage of an operator itself can be relaxed alone")
+        return self.operator.relax(arrays, argument)
+
+    def enclose(self, arrays: Arrays, argument: Bounds, earlier: Mapping[int, Enclosure]) -> Enclosure:
+        if self.operator is None or self.twin is None:
+            return self.relax(arrays, argument)
+        return self.operator.relax_difference(earlier[self.twin], argument)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +95,32 @@ class Circuit:
         stages = [
             replace(
                 stage,
-                links=tuple(Link(source, operator.to(arrays)) for source, operator in stage.links),
+                links=tuple(Link(source, linear_map.to(arrays)) for source, linear_map in stage.links),
                 bias=arrays.put(stage.bias),
-                noise=arrays.put(np.asarray(stage.noise * 2)),  # Doubled, as the cast may round down.
+                noise=arrays.put(arrays.precision.raised(np.asarray(stage.noise))),
             )
             for stage in self.stages
         ]
-        return Circuit(tuple(stages), arrays)
+        return replace(self, stages=tuple(stages), arrays=arrays)
 
     @cached_property
+    def links(self) -> list[tuple[Link, ...]]:
+        return [stage.links for stage in self.stages]
+
+    @cached_property
+    def costs(self) -> list[int]:
+        """The time of one pass for one column from each stage down, in multiplications."""
+        own = [_NEURON_COST * stage.size + sum(link.map.cost for link in stage.links) for stage in self.stages]
+        return [int(total) for total in np.cumsum(own)]
+
+    @property
     def cost(self) -> int:
-        """The time of one pass for one column, in multiplications."""
-        return sum(_NEURON_COST * stage.size + sum(link.operator.cost for link in stage.links) for stage in self.stages)
+        return self.costs[-1]
+
+    def charge(self, columns: float, calls: int, top: int = -1) -> None:
+        """Count a pass up to the stage `top`, with so many calls of the array library for each stage."""
+        products = self.costs[top] * columns * work.MULTIPLICATION * (1 if self.arrays.single else 2)
+        work.charge(products / self.arrays.batch_scale + 1e-6 * calls * (top % len(self.stages)))
 
     @cached_property
     def chunk(self) -> int:
@@ -87,20 +130,19 @@ class Circuit:
     @cached_property
     def rounding(self) -> tuple[float, ...]:
         """For each stage, a bound on the relative error of any sum that a pass takes over it."""
-        additions = 2 * sum(len(stage.links) + 1 for stage in self.stages) + 16
+        additions = 2 * sum(len(stage.links) + 1 for stage in self.stages)
         lengths = [max([stage.size, *(self.stages[s].size for s, _ in stage.links)]) for stage in self.stages]
-        errors = [(length + additions) * self.arrays.epsilon for length in lengths]
-        return tuple(error / (1 - 2 * error) if error < 0.25 else np.inf for error in errors)
+        return tuple(self.arrays.precision.of_sum(length + additions) for length in lengths)
 
     @cached_property
     def all_dense(self) -> bool:
-        return all(isinstance(link.operator, Matrix) for stage in self.stages for link in stage.links)
+        return all(isinstance(link.map, Matrix) for stage in self.stages for link in stage.links)
 
 
 def build_circuit(
-    variables: Input, rows: Node, kin: Mapping[Term, Array] | None = None
+    variables: Input, rows: Node, labels: Mapping[Term, Array] | None = None
 ) -> tuple[Circuit, dict[Term, int]]:
-    """The circuit of a graph that `ir.expand` has rewritten, and the stage whose result is each node.
+    """The circuit of a graph that `ops.expand` has rewritten, and the stage whose result is each node.
 
     Nothing is multiplied out, so each weight is the true one rounded once.
     """
@@ -119,7 +161,7 @@ def build_circuit(
         links = [
             Link(place(source.operand), _layer(source))
             if matrix.is_identity and isinstance(source, Dense | Conv) and source not in places
-            else Link(place(source), operators.from_sparse(matrix))
+            else Link(place(source), maps.from_sparse(matrix))
             for matrix, source in terms
         ]
         return Stage(tuple(links), offset.floats[:, None])
@@ -131,18 +173,17 @@ def build_circuit(
             for source in term.children:
                 if isinstance(source, Affine):
                     place(source)
-        elif isinstance(term, Activation | Difference):
-            twin = term.twin if isinstance(term, Difference) else term
-            stage = replace(
-                linear_stage(term.operand), function=twin.function, twin=places.get(twin), kin=(kin or {}).get(term)
-            )
-            places[term] = len(stages)
-            stages.append(stage)
+        elif isinstance(term, Apply | Difference):
+            layer, operands = (term.twin, [term.operand]) if isinstance(term, Difference) else (term, term.operands)
+            stage = linear_stage(build.concat(operands))
+            label = (labels or {}).get(term)
+            stages.append(replace(stage, operator=ops.primitive(layer.op), twin=places.get(layer), twin_labels=label))
+            places[term] = len(stages) - 1
     last = linear_stage(rows)
     return Circuit((*stages, last)), places
 
 
-def _layer(node: Dense | Conv) -> Operator:
+def _layer(node: Dense | Conv) -> LinearMap:
     if isinstance(node, Dense):
-        return Matrix(node.weight.floats)
-    return Convolution(node.weight.floats, node.geometry, node.transposed, Arrays())
+        return Matrix(node.weight.signed_floats)
+    return Convolution(node.weight.signed_floats, node.geometry, node.transposed, Arrays())

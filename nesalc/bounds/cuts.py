@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nesalc.bounds import operators
-from nesalc.bounds.arrays import Arrays, Values
+from nesalc.bounds import maps
 from nesalc.bounds.circuit import Circuit
-from nesalc.bounds.operators import Operator
-from nesalc.bounds.sweep import Bounds
+from nesalc.bounds.maps import LinearMap
+from nesalc.floats.arrays import Arrays
+from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Function
 
 STAGE = 1
 _MOST_WEIGHTS = 2**19  # Each step sorts them.
@@ -27,9 +26,9 @@ _STEPS = 25
 class Cuts:
     """Where `present` is 1, a neuron's result is at most `slopes` times the variables plus `offset`."""
 
-    slopes: Operator
-    offset: Values
-    present: Values
+    slopes: LinearMap
+    offset: Array
+    present: Array
 
     def to(self, arrays: Arrays) -> Cuts:
         return Cuts(self.slopes.to(arrays), arrays.put(self.offset), arrays.put(self.present))
@@ -51,9 +50,9 @@ class FirstLayer:
     @staticmethod
     def of(circuit: Circuit, neurons: Array, box: Bounds, errors: Array) -> FirstLayer | None:
         stage = circuit.stages[STAGE]
-        if stage.function is not Function.RELU or len(stage.links) != 1 or not len(neurons):
+        if not stage.rectifies or len(stage.links) != 1 or not len(neurons):
             return None
-        rows, columns, values = stage.links[0].operator.entries()
+        rows, columns, values = stage.links[0].map.entries()
         order = np.flatnonzero(np.isin(rows, neurons))
         order = order[np.argsort(rows[order], kind="stable")]
         rows = np.searchsorted(neurons, rows[order])
@@ -113,6 +112,4 @@ class FirstLayer:
         neurons, (offset, present) = self.neurons[wanted], np.zeros((2, self.size, 1))
         offset[neurons, 0], present[neurons] = offsets[wanted], 1
         places = neurons.repeat(slopes.shape[1]), self.columns[wanted].ravel()
-        return Cuts(
-            operators.from_entries(*places, slopes[wanted].ravel(), (self.size, len(self.lower))), offset, present
-        )
+        return Cuts(maps.from_entries(*places, slopes[wanted].ravel(), (self.size, len(self.lower))), offset, present)

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nesalc.bounds.arrays import Arrays
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.condense import condense
 from nesalc.bounds.cuts import STAGE, FirstLayer
 from nesalc.bounds.dual import Dual, Pace
-from nesalc.bounds.relaxations import relax
-from nesalc.bounds.sweep import Bounds, Sweep
+from nesalc.bounds.sweep import Sweep
+from nesalc.floats.arrays import Arrays
+from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
@@ -49,30 +49,27 @@ class Root:
         return self.circuit.to(Arrays(self.sweep.circuit.arrays.device, single=True))
 
     @cached_property
-    def undecided(self) -> dict[int, Array]:
-        """For each stage with an activation, the neurons that are not linear on the box."""
-        return {
-            index: np.flatnonzero(relax(stage.function, Arrays(), *self.bounds[index]).doubt() > 0)
-            for index, stage in enumerate(self.circuit.stages)
-            if stage.function is not None
-        }
+    def unstable(self) -> dict[int, Array]:
+        """For each stage with an operator, the neurons that are not linear on the box."""
+        get = self.sweep.circuit.arrays.get
+        return {index: np.flatnonzero(~get(each.instability() <= 0)) for index, each in self.sweep.enclosures.items()}
 
     @cached_property
     def first_layer(self) -> FirstLayer | None:
-        """Its undecided neurons, if cuts would bound them better."""
-        if STAGE not in self.undecided:
+        """Its unstable neurons, if cuts would bound them better."""
+        if STAGE not in self.unstable:
             return None
         errors = self.sweep.circuit.arrays.get(self.sweep.errors[STAGE])
-        return FirstLayer.of(self.circuit, self.undecided[STAGE], self.bounds[0], errors)
+        return FirstLayer.of(self.circuit, self.unstable[STAGE], self.bounds[0], errors)
 
     @property
-    def undecided_count(self) -> int:
-        return sum(map(len, self.undecided.values()))
+    def unstable_count(self) -> int:
+        return sum(map(len, self.unstable.values()))
 
     @property
     def tightening_cost(self) -> int:
-        """A pass for each undecided neuron that intervals do not bound exactly, in multiplications."""
-        return self.circuit.cost * sum(map(len, list(self.undecided.values())[1:]))
+        """A pass for each unstable neuron that intervals do not bound exactly, in multiplications."""
+        return self.circuit.cost * sum(map(len, list(self.unstable.values())[1:]))
 
     def row_bounds(self, budget: Budget) -> Array:
         """Lower bounds on the rows, as a column."""
@@ -89,7 +86,7 @@ class Root:
         return Root.of(circuit, bounds[0], self.sweep.circuit.arrays.device, budget, bounds, tighten=False)
 
     def condensed(self, budget: Budget) -> Root:
-        smaller = condense(self.sweep, budget)
+        smaller = condense(self.sweep, self.unstable, budget)
         return (
             self
             if smaller is None or smaller[0].cost > _DEAREST_CONDENSED * self.circuit.cost
@@ -97,10 +94,10 @@ class Root:
         )
 
     def tightened(self, pace: Pace, budget: Budget) -> Root:
-        """With each undecided neuron bounded again by slopes optimised for it alone."""
+        """With each unstable neuron bounded again by planes tilted for it alone."""
         bounds = [Bounds(lower.copy(), upper.copy()) for lower, upper in self.bounds]
-        for index, neurons in list(self.undecided.items())[1:]:
-            step = max(8, self.circuit.chunk // 4)
+        for index, neurons in list(self.unstable.items())[1:]:
+            step, neurons = max(8, self.circuit.chunk // 4), self.circuit.stages[index].elements_of(neurons)
             chunks = [neurons[start : start + step] for start in range(0, len(neurons), step)]
             parallel_map(partial(self._tighten, bounds, index, pace, budget), chunks, budget)
         return self._with(self.circuit, bounds, budget)
@@ -115,9 +112,9 @@ class Root:
         budget.check()
         count, objective = len(neurons), {index: self.both_signs(index, neurons)}
         fast = Dual(self.fast, bounds, {}, objective)
-        setting, _ = fast.ascend(fast.default_setting(), pace)
+        setting, _ = fast.ascend(fast.first_setting(), pace)
         exact = self.sweep.circuit
-        least = exact.arrays.get(Dual(exact, bounds, {}, objective).certify(setting, self.sweep.errors))[:, None]
+        least = exact.arrays.get(Dual(exact, bounds, {}, objective).certify(setting, self.sweep))[:, None]
         lower, upper = bounds[index]
         lower[neurons], upper[neurons] = (
             np.maximum(lower[neurons], least[:count]),

@@ -1,217 +1,188 @@
-"""Linear bound propagation over a batch of boxes. docs/soundness.md has the argument for its rounding."""
+"""Linear bound propagation over a batch of boxes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nesalc.bounds.arrays import Values
+from nesalc.bounds.backward import Band, accumulate, allowance, backward, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage
-from nesalc.bounds.operators import Matrix
-from nesalc.bounds.relaxations import Relaxation, relax
+from nesalc.bounds.inputs import Inputs
+from nesalc.bounds.maps import Matrix
+from nesalc.floats.rounding import Bounds, as_bounds
+from nesalc.ir.exact import Array
+from nesalc.ops.definition import Enclosure
 from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
 
 
-class Bounds(NamedTuple):
-    lower: Values
-    upper: Values
-
-
-class Linear(NamedTuple):
+class RowBounds(NamedTuple):
     """`slopes` [variables, rows, batch] times the variables plus `offset` [rows, batch] is at most each row."""
 
-    slopes: Values
-    offset: Values
-    least: Values  # The minimum of that over the box.
+    slopes: Array
+    offset: Array
+    least: Array  # The minimum of that over the box.
 
 
-@dataclass(frozen=True)
-class _Layer:
-    """A stage's lines for the backward pass, as [neurons, batch], with its bias and rounding errors folded in."""
+class _Results(NamedTuple):
+    """Of the neurons `alive`, if some are zero in the whole batch."""
 
-    links: tuple[Link, ...]
-    slope: Values
-    slope_spread: Values  # The upper line has the sum of slope and spread, and the lower one their difference.
-    offset: Values
-    offset_spread: Values
-    alive: Values | None  # The neurons kept, if some are zero in the whole batch.
-
-
-def pull_back(links: Sequence[tuple[Link, ...]], pending: dict[int, Values]) -> Iterator[tuple[int, Values]]:
-    """Walk from the last pending stage to the first, yielding the coefficients [size, columns] on each result.
-
-    The caller turns them, in place, into coefficients on the stage's argument.
-    """
-    for index in range(max(pending, default=-1), -1, -1):
-        if index in pending:
-            coefficients = pending.pop(index)
-            yield index, coefficients
-            for source, operator in links[index]:
-                accumulate(pending, source, operator.pull(coefficients))
-
-
-def accumulate(pending: dict[int, Values], index: int, coefficients: Values) -> None:
-    if index in pending:
-        pending[index] += coefficients
-    else:
-        pending[index] = coefficients
+    middle: Array
+    radius: Array
+    magnitude: Array
+    alive: Array | None
 
 
 class Sweep:
-    """Bounds the argument of every stage, front to back. Arrays are [size, batch]."""
+    """Bounds the argument of every stage, front to back. Arrays are [size, batch].
+
+    A stage's *error* is what rounding can do to its argument, in a product with its matrix from either side.
+    """
 
     def __init__(
         self, circuit: Circuit, box: Bounds, budget: Budget, known: Sequence[Bounds] | None = None, tighten: bool = True
     ) -> None:
         """`known` holds bounds that are already established. Without `tighten`, only intervals add to them."""
         self.circuit, self._budget, self._tightens = circuit, budget, tighten
-        arrays = circuit.arrays
-        lower, upper = arrays.put(box.lower), arrays.put(box.upper)
-        self.batch = lower.shape[1]
-        self.bounds = [Bounds(lower, upper)]
-        self.errors: list[Values] = [None]  # For each stage, what rounding may do to its argument.
-        self.shares: dict[int, tuple[Values, Values]] = {}  # Neurons bounded again, and their slopes' sizes.
-        self.relaxations: list[Relaxation] = [relax(None, arrays, lower, upper)]
-        self._layers = [_Layer((), None, None, None, None, None)]
-        self._balls = [self._ball(lower, upper)]
-        self._underflow = arrays.tiny * (1 + self._balls[0][2].sum(0))
-        middle, radius, magnitude = self._balls[0]
-        self._middle, self._radius = middle, radius + circuit.rounding[0] * magnitude + arrays.tiny
+        self._arrays = arrays = circuit.arrays
+        self.bounds = [arrays.put_bounds(box)]
+        self.batch = box.lower.shape[1]
+        self._boxes = arrays.put_indices(np.arange(self.batch))
+        self._inputs = Inputs(circuit, self.bounds[0])
+        self.errors = [arrays.zeros(1, 1)]
+        self.enclosures: dict[int, Enclosure] = {}
+        self.slopes: dict[int, tuple[Array, Array]] = {}  # Neurons bounded again, and their slopes' sizes.
+        self._links: list[tuple[Link, ...]] = [()]  # Between the neurons that are alive.
+        self._bands = [Band()]  # With each stage's bias and error.
+        self._results = [self._summary(self.bounds[0], False)]
+        # Anything that is lost to an underflow is multiplied by one of the values summed here.
+        self.underflow = arrays.precision.tiny * (1 + self._results[0].magnitude.sum(0))
+        circuit.charge(4 * self.batch, calls=220)
         for index, stage in enumerate(circuit.stages[1:], 1):
             self._advance(index, stage, None if known is None else known[index])
 
-    def _ball(self, lower: Values, upper: Values) -> tuple[Values, Values, Values]:
-        middle, radius = (lower + upper) / 2, (upper - lower) / 2
-        return middle, radius, abs(middle) + radius
+    def _summary(self, image: Bounds, drops_zeros: bool) -> _Results:
+        alive = self._arrays.xp.where(((image.lower != 0) | (image.upper != 0)).any(1))[0] if drops_zeros else None
+        image = image if alive is None else Bounds(image.lower[alive], image.upper[alive])
+        middle, radius = image.middle, image.width / 2 + self._arrays.precision.tiny
+        return _Results(middle, radius, abs(middle) + radius, alive)
 
     def _advance(self, index: int, stage: Stage, known: Bounds | None) -> None:
-        arrays, xp = self.circuit.arrays, self.circuit.arrays.xp
-        links = self._live_links(stage)
+        arrays, xp, links = self._arrays, self._arrays.xp, self._live_links(stage)
         middle = stage.bias + arrays.zeros(1, self.batch)
-        radius, magnitude = 0, 2 * abs(middle)
-        for source, operator in links:
-            source_middle, source_radius, source_magnitude = self._balls[source]
-            middle = middle + operator.push(source_middle)
-            radius = radius + operator.magnitude.push(source_radius)
-            magnitude = magnitude + operator.magnitude.push(source_magnitude)
-        error = self.circuit.rounding[index] * magnitude + (stage.noise + self._underflow)
-        radius = radius + error
-        lower, upper = arrays.as_lower_bound(middle - radius), -arrays.as_lower_bound(-middle - radius)
+        radius, magnitude = arrays.zeros(1, 1), 2 * abs(middle)
+        for source, linear_map in links:
+            results = self._results[source]
+            middle = middle + linear_map.push(results.middle)
+            radius = radius + linear_map.magnitude.push(abs(results.radius))
+            magnitude = magnitude + linear_map.magnitude.push(results.magnitude)
+        self.underflow = self.underflow + arrays.precision.tiny * magnitude.sum(0)
+        self.errors.append(self.circuit.rounding[index] * magnitude + (stage.noise + self.underflow))
+        radius = radius + self.errors[index]
+        argument = as_bounds(middle - radius, middle + radius)
         if known is not None:
-            lower, upper = xp.maximum(lower, known.lower), xp.minimum(upper, known.upper)
-        self.errors.append(error)
-        twin = None if stage.twin is None else self.relaxations[stage.twin]
+            argument = Bounds(xp.fmax(argument.lower, known.lower), xp.fmin(argument.upper, known.upper))
+        self.bounds.append(argument)
+        if stage.operator is None:
+            self._add(Band(None, stage.bias, None, self.errors[index]), links, self._summary(argument, False))
+            return
         # Intervals are already exact for a stage that reads only the variables.
-        if self._tightens and stage.function is not None and any(source for source, _ in links):
-            self._tighten(index, links, lower, upper, relax(stage.function, arrays, lower, upper, twin).doubt())
-        relaxation = relax(stage.function, arrays, lower, upper, twin)
-        self.bounds.append(Bounds(relaxation.lower, relaxation.upper))
-        self.relaxations.append(relaxation)
-        if index < len(self.circuit.stages) - 1:
-            self._add_layer(index, stage, links, relaxation)
+        if self._tightens and any(source for source, _ in links):
+            instability = stage.enclose(arrays, argument, self.enclosures).instability()
+            self._tighten(
+                index, links, instability if stage.arity == 1 else xp.concatenate([instability] * stage.arity)
+            )
+        enclosure = self.enclosures[index] = stage.enclose(arrays, argument, self.enclosures)
+        self.bounds[index] = enclosure.argument
+        self._add_operator(index, stage, links, enclosure)
 
     def _live_links(self, stage: Stage) -> tuple[Link, ...]:
         return tuple(
-            Link(source, Matrix(operator.weight[:, alive]))
-            if (alive := self._layers[source].alive) is not None and isinstance(operator, Matrix)
-            else Link(source, operator)
-            for source, operator in stage.links
+            Link(source, Matrix(linear_map.weight[:, alive]))
+            if (alive := self._results[source].alive) is not None and isinstance(linear_map, Matrix)
+            else Link(source, linear_map)
+            for source, linear_map in stage.links
         )
 
-    def _add_layer(self, index: int, stage: Stage, links: tuple[Link, ...], relaxation: Relaxation) -> None:
-        xp = self.circuit.arrays.xp
-        low_slope, low_offset, high_slope, high_offset = relaxation.lines()
-        steepest = xp.maximum(abs(low_slope), abs(high_slope))
-        error = steepest * self.errors[index] + 2 * self.circuit.rounding[index] * (abs(low_offset) + abs(high_offset))
-        slope, spread = (high_slope + low_slope) / 2, (high_slope - low_slope) / 2
-        offset = slope * stage.bias + (high_offset + low_offset) / 2
-        parts = [slope, spread, offset, spread * stage.bias + (high_offset - low_offset) / 2 + error]
-        ball, alive = self._ball(*relaxation.image()), None
-        if self.circuit.all_dense and stage.function is not None:
-            alive = xp.where((ball[2] != 0).any(1))[0]
-            parts, ball = [part[alive] for part in parts], (ball[0][alive], ball[1][alive], ball[2][alive])
-            links = tuple(Link(s, Matrix(op.weight[alive])) for s, op in links if isinstance(op, Matrix))
-        self._layers.append(_Layer(links, parts[0], parts[1], parts[2], parts[3], alive))
-        self._balls.append(ball)
-        self._underflow = self._underflow + self.circuit.arrays.tiny * (ball[2] + abs(parts[3])).sum(0)
+    def _add_operator(self, index: int, stage: Stage, links: tuple[Link, ...], enclosure: Enclosure) -> None:
+        below, above = enclosure.planes()
+        steepest = self._arrays.xp.maximum(abs(below.slope), abs(above.slope))
+        height = abs(below.offset) + abs(above.offset)
+        error = allowance(steepest, height, self.errors[index], self.circuit.rounding[index], self.underflow)
+        slope, offset, slope_spread, offset_spread = Band.between(below, above, error)
+        assert slope is not None and slope_spread is not None
+        offset = offset + per_result(slope * stage.bias, stage.results)
+        parts = [slope, offset, slope_spread, offset_spread + per_result(slope_spread * stage.bias, stage.results)]
+        results = self._summary(enclosure.image(), self.circuit.all_dense and stage.arity == 1)
+        if (alive := results.alive) is not None:
+            parts = [part[alive] for part in parts]
+            links = tuple(Link(s, Matrix(each.weight[alive])) for s, each in links if isinstance(each, Matrix))
+        self._add(Band(*parts), links, results)
 
-    def _tighten(self, index: int, links: tuple[Link, ...], lower: Values, upper: Values, doubt: Values) -> None:
-        """Replace the intervals of the doubtful neurons by back-substituted bounds."""
-        arrays, xp = self.circuit.arrays, self.circuit.arrays.xp
-        counts = np.sort(arrays.get((doubt > 0).sum(0)))
+    def _add(self, band: Band, links: tuple[Link, ...], results: _Results) -> None:
+        self._bands.append(band)
+        self._links.append(links)
+        self._results.append(results)
+        self.underflow = self.underflow + self._arrays.precision.tiny * results.magnitude.sum(0)
+
+    def _tighten(self, index: int, links: tuple[Link, ...], instability: Array) -> None:
+        """Replace the intervals of the unstable neurons by back-substituted bounds."""
+        xp, boxes, (lower, upper) = self._arrays.xp, self._boxes, self.bounds[index]
+        counts = np.sort(self._arrays.get((instability > 0).sum(0)))
         count = int(counts[int(0.8 * self.batch)])  # All boxes bound equally many; a few keep some intervals.
-        chosen = xp.argsort(-doubt, 0)[:count]
-        boxes = arrays.put_indices(np.arange(self.batch))
+        chosen = xp.argsort(-instability, 0)[:count]
 
-        def bound(neurons: Values) -> Values:
+        def bound(neurons: Array) -> Array:
             self._budget.check()
-            both = self._substitute(index, links, neurons, both_sides=True)
-            half = len(neurons)
+            both, half = self._substitute(index, links, neurons, (1, -1)), len(neurons)
             lower[neurons, boxes] = xp.maximum(lower[neurons, boxes], both.least[:half])
             upper[neurons, boxes] = xp.minimum(upper[neurons, boxes], -both.least[half:])
-            return abs(both.slopes[:, :half] - both.slopes[:, half:]) if self.batch > 1 else None
+            return abs(both.slopes[:, :half] - both.slopes[:, half:]) if self.batch > 1 else neurons
 
         step = max(8, self.circuit.chunk // (2 * self.batch))
         slopes = parallel_map(bound, [chosen[start : start + step] for start in range(0, count, step)], self._budget)
         if slopes and self.batch > 1:
-            self.shares[index] = chosen, xp.concatenate(slopes, 1)
+            self.slopes[index] = chosen, xp.concatenate(slopes, 1)
 
-    def rows(self, chosen: Values, losses: dict[int, Values] | None = None) -> Linear:
+    def rows(self, chosen: Array, losses: dict[int, Array] | None = None) -> RowBounds:
         """Lower bounds on the rows `chosen` [count, batch].
 
-        `losses` receives what each neuron's relaxation costs each row, as [neurons, count, batch].
+        `losses` receives what each neuron's planes cost each row, as [neurons, count, batch].
         """
-        last = len(self.circuit.stages) - 1
-        return self._substitute(last, self._live_links(self.circuit.stages[last]), chosen, False, losses)
+        return self._substitute(len(self._links) - 1, self._links[-1], chosen, (1,), losses)
 
     def _substitute(
         self,
         index: int,
         links: tuple[Link, ...],
-        neurons: Values,
-        both_sides: bool,
-        losses: dict[int, Values] | None = None,
-    ) -> Linear:
-        arrays, xp = self.circuit.arrays, self.circuit.arrays.xp
-        bias = self.circuit.stages[index].bias[neurons, 0]
-        error = self.errors[index][neurons, arrays.put_indices(np.arange(self.batch))]
-        offset = xp.concatenate([bias - error, -bias - error]) if both_sides else bias - error
-        pending = {0: arrays.zeros(len(self._middle), len(offset) * self.batch)} if not links else {}
-        for source, operator in links:
-            rows = operator.rows(neurons.reshape(-1))
-            seed = arrays.zeros(len(rows), 1 + both_sides, rows.shape[1])
+        neurons: Array,
+        signs: tuple[int, ...],
+        losses: dict[int, Array] | None = None,
+    ) -> RowBounds:
+        arrays, xp, shape = self._arrays, self._arrays.xp, (len(signs) * len(neurons), self.batch)
+        self.circuit.charge(shape[0] * shape[1] * (0.6 if self.circuit.all_dense else 1), calls=25, top=index - 1)
+        seeds = {} if links else {0: arrays.zeros(len(self.bounds[0].lower), shape[0] * shape[1])}
+        for source, linear_map in links:
+            rows = linear_map.rows(neurons.reshape(-1))
+            seed = arrays.zeros(len(rows), len(signs), rows.shape[1])
             seed[:, 0] = rows
-            if both_sides:
+            if len(signs) > 1:
                 xp.negative(seed[:, 0], out=seed[:, 1])
-            accumulate(pending, source, seed.reshape(len(rows), len(offset) * self.batch))
-        slopes = arrays.zeros(len(self._middle), *offset.shape)
-        for source, flat in pull_back([layer.links for layer in self._layers], pending):
-            coefficients, layer = flat.reshape(len(flat), *offset.shape), self._layers[source]
-            if source == 0:
-                slopes = coefficients
-                continue
-            sizes = abs(coefficients)
-            if losses is not None:
-                losses[source] = self._losses(source, sizes)
-            offset += self._dot(coefficients, layer.offset) - self._dot(sizes, layer.offset_spread)
-            if self.circuit.stages[source].function is not None:
-                coefficients *= layer.slope[:, None]
-                sizes *= layer.slope_spread[:, None]
-                coefficients -= sizes
-        least = offset + self._dot(slopes, self._middle) - self._dot(abs(slopes), self._radius)
-        return Linear(slopes, offset, arrays.as_lower_bound(least))
+            accumulate(seeds, source, seed.reshape(len(rows), shape[0] * shape[1]))
+        linear = backward(arrays, self._links, partial(self._band, losses), seeds)
+        bias, error = self.circuit.stages[index].bias[neurons, 0], self.errors[index][neurons, self._boxes]
+        linear.offset[:] += xp.concatenate([sign * bias - error for sign in signs]).reshape(-1)
+        slopes = xp.broadcast_to(linear.slopes, (len(self.bounds[0].lower), len(linear.offset))).reshape(-1, *shape)
+        offset, least = linear.offset - linear.slack, self._inputs.least(linear)
+        return RowBounds(slopes, offset.reshape(shape), least.reshape(shape))
 
-    def _dot(self, coefficients: Values, values: Values) -> Values:
-        if self.batch == 1:
-            return coefficients[:, :, 0].T @ values
-        return self.circuit.arrays.xp.einsum("nkb,nb->kb", coefficients, values)
-
-    def _losses(self, index: int, sizes: Values) -> Values:
-        layer, (lower, upper) = self._layers[index], self.bounds[index]
-        alive = slice(None) if layer.alive is None else layer.alive
-        gap = layer.slope_spread * ((lower + upper) / 2 - self.circuit.stages[index].bias)[alive] + layer.offset_spread
-        losses = self.circuit.arrays.zeros(len(lower), *sizes.shape[1:])
-        losses[alive] = sizes * (2 * gap)[:, None]
-        return losses
+    def _band(self, losses: dict[int, Array] | None, index: int, coefficients: Array) -> Band:
+        band, stage, alive = self._bands[index], self.circuit.stages[index], self._results[index].alive
+        if losses is not None and band.offset_spread is not None:
+            kept, gap = slice(None) if alive is None else alive, band.offset_spread
+            if band.slope_spread is not None:
+                gap = gap + per_result(band.slope_spread * (self.bounds[index].middle - stage.bias)[kept], len(gap))
+            losses[index] = self._arrays.zeros(stage.results, coefficients.shape[1] // self.batch, self.batch)
+            losses[index][kept] = abs(coefficients).reshape(len(gap), *losses[index].shape[1:]) * (2 * gap)[:, None]
+        return band

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nesalc import ops
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Function, Input, Node, Term
-
-_PAIRED = (Function.RELU, Function.SIGMOID, Function.TANH)
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Difference(Node):
     """`f(a + operand) - f(a)`, where `twin` is `f(a)`. It exists only on the way to a circuit."""
 
-    twin: Activation
+    twin: Apply
     operand: Node
 
     @property
@@ -42,10 +41,10 @@ def with_differences(node: Node) -> Node | None:
     return result if any(isinstance(term, Difference) for term in graph.walk([result])) else None
 
 
-def kin_of(node: Node) -> dict[Term, Array]:
-    """Numbers for the neurons of each activation. They are equal at the same place in like graphs."""
+def twin_labels(node: Node) -> dict[Term, Array]:
+    """Numbers for the neurons of each operator. They are equal at the same place in like graphs."""
     architecture = _Pairing([node]).architecture
-    layers = (term for term in architecture if isinstance(term, Activation))
+    layers = (term for term in architecture if isinstance(term, Apply))
     return {layer: (architecture[layer] << 32) + np.arange(layer.size) for layer in layers}
 
 
@@ -86,15 +85,19 @@ class _Pairing:
             mine, theirs = (sorted(side, key=self.architecture.__getitem__) for side in (mine, theirs))
             return [(a, b) for a, b in zip(mine, theirs, strict=False) if self.architecture[a] == self.architecture[b]]
         alike = self.architecture[first] == self.architecture[second]
-        if alike and isinstance(first, Dense | Conv | Activation) and isinstance(second, Dense | Conv | Activation):
-            return [(first.operand, second.operand)]
+        if alike and isinstance(first, Dense | Conv | Apply) and isinstance(second, Dense | Conv | Apply):
+            return list(zip(first.children, second.children, strict=True))
         return []
 
     def _combine(self, first: Node, second: Node) -> Node:
         pairs = self._inner_pairs(first, second)
         inner = [self._differences[pair] for pair in pairs]
-        if pairs and isinstance(first, Activation) and isinstance(second, Activation) and first.function in _PAIRED:
+        if pairs and isinstance(first, Apply) and isinstance(second, Apply) and ops.traits(first).steepest < np.inf:
             return Difference(first, inner[0])
+        if pairs and isinstance(first, Apply) and isinstance(second, Apply) and first.op == build.MUL:
+            # x'y' - xy = (x' - x)y' + x(y' - y)
+            (x, y), (dx, dy) = first.operands, inner
+            return build.add(build.multiply(dx, build.add(y, dy)), build.multiply(x, dy))
         if pairs and isinstance(first, Dense | Conv) and isinstance(second, Dense | Conv):
             # W'x' - Wx = W'(x' - x) + (W' - W)x
             parts = [_apply(second, second.weight, inner[0])]
@@ -120,6 +123,6 @@ def _settings(term: Node) -> object:
             return term.geometry, term.transposed
         case Dense():
             return term.weight.shape
-        case Activation():
-            return term.function
+        case Apply():
+            return term.op
     return None

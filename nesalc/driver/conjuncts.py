@@ -1,5 +1,6 @@
 """Splitting a goal whose conjuncts speak of different network calls, so that no search pays for another's neurons."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from nesalc.ir import graph, logic
@@ -8,7 +9,7 @@ from nesalc.ir.query import Query
 from nesalc.outcome import Backend, Budget, Outcome, Progress, Verdict
 from nesalc.threads import parallel_map
 
-_GLANCE_SECONDS = 0.5
+_ROUNDS = (0.5, 8.0, math.inf)  # The work that each part gets.
 
 
 def independent_goals(query: Query) -> list[Formula]:
@@ -48,16 +49,20 @@ class ByConjunct:
         outcomes: dict[Formula, Outcome] = {}
         violations: list[Outcome] = []
 
+        def cores() -> int:
+            return max(budget.cores() // len(goals), 1)
+
         def attempt(goal: Formula) -> None:
-            share = _Share(budget.deadline, lambda: max(budget.cores() // len(goals), 1), budget.hints, violations)
+            share = _Share(budget.deadline, cores, budget.hints, min(most_work, budget.most_work), violations)
             if not violations:
                 outcomes[goal] = self.inner.solve(replace(query, goal=goal), share.capped(seconds))
                 violations.extend([outcomes[goal]] if outcomes[goal].verdict is Verdict.VIOLATED else [])
 
-        # A glance at each, so that a hard part cannot hide an easy violation; then equal shares; then what is left.
-        for longest in (_GLANCE_SECONDS, budget.remaining, budget.remaining):
+        # A glance at each, so that a hard part cannot hide an easy violation; then ever more.
+        for amount in _ROUNDS:
             turns = -(-len(goals) // budget.cores())
-            seconds = budget.remaining if turns == 1 else min(longest, budget.remaining / turns)
+            # Some solvers count no work, so each part also has its share of the deadline.
+            seconds, most_work = budget.remaining / turns, math.inf if turns == 1 else amount
             parallel_map(attempt, goals, budget)
             goals = [goal for goal in goals if goal in outcomes and outcomes[goal].verdict is Verdict.UNKNOWN]
             if violations or not goals or turns == 1:
@@ -72,6 +77,6 @@ def _conjoined(outcomes: list[Outcome]) -> Outcome:
         return replace(outcomes[0], notes=notes)
     steps = [each.progress or Progress(None, 0.0) for each in undecided]
     bounds = [each.bound for each in steps if each.bound is not None]
-    proved = 1 - sum(1 - each.proved for each in steps) / len(outcomes)
+    proved = max(0.0, 1 - sum(1 - each.proved for each in steps))  # What one part leaves open, all do.
     progress = Progress(max(bounds) if len(bounds) == len(steps) else None, proved)
-    return replace(undecided[0], progress=progress, notes=notes)
+    return replace(undecided[0], progress=None if progress == Progress(None, 0.0) else progress, notes=notes)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.simplify import simplify
 from nesalc.driver.result import Counterexample, FailedClause
 from nesalc.ir import logic
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Formula, Input
 from nesalc.ir.query import Instance, Point, Query
-from nesalc.ir.simplify import simplify
 from nesalc.replay.confirm import truth_at
 from nesalc.replay.runtime import replay
 

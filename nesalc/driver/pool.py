@@ -11,7 +11,6 @@ from ctypes import c_int
 from dataclasses import replace
 from functools import partial
 
-from nesalc.bounds.arrays import check_device
 from nesalc.driver.decider import cut_short
 from nesalc.driver.naming import title
 from nesalc.driver.options import RunOptions
@@ -20,6 +19,7 @@ from nesalc.driver.schedule import Schedule
 from nesalc.driver.sharing import Finding
 from nesalc.driver.tasks import Member, Task, load_task
 from nesalc.driver.worker import Finished, Order, serve
+from nesalc.floats.arrays import check_device
 from nesalc.outcome import OUT_OF_TIME
 from nesalc.processes.child import Child, ChildDiedError, Relay
 

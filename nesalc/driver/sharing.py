@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from nesalc.analysis.simplify import violation
 from nesalc.driver.implication import Profile
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
@@ -43,7 +44,7 @@ class Memory:
         return news
 
     def solve(self, backend: Backend, query: Query, budget: Budget) -> Outcome:
-        profile = Profile.of(query.violation)
+        profile = Profile.of(violation(query))
         for proof in self._proofs:
             if profile.implies(proof.profile):
                 _LOG.info("an earlier proof covers it")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+from nesalc.analysis.simplify import violation
 from nesalc.diagnostics import Diagnostic
 from nesalc.driver.result import Result
 from nesalc.ir import logic
@@ -37,7 +38,7 @@ class Vacuity:
         question = replace(query, premise=condition, goal=FALSE)
         key = logic.conjoin([query.precondition, condition]).key
         if self._occurs.get(key) is None:
-            box, rest = split_box(question.violation, query.inputs)
+            box, rest = split_box(violation(question), query.inputs)
             if rest in (TRUE, FALSE) or box.is_empty:
                 self._occurs[key] = rest == TRUE and not box.is_empty
             else:

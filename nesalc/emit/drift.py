@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from nesalc.bounds.interval import Interval
+from nesalc import ops
+from nesalc.analysis.interval import Interval
 from nesalc.ir import graph
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Affine, Conv, Dense, Node, Softmax, Term, Unary
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Node, Term, Unary
 
 _ROUNDED_UP = 1 + 2.0**-20  # Far more than the sums below can lose.
 
@@ -34,10 +35,11 @@ def drift(root: Node, bounds: Callable[[], Mapping[Term, Interval]]) -> Array:
                 case Conv():
                     geometry = node.geometry
                     error = product(geometry.adjoint if node.transposed else geometry.apply, node.weight, node.operand)
-                case Softmax():
-                    error = 2 * errors[node.operand].reshape(-1, node.width).max(axis=1).repeat(node.width)[:, None]
+                case Apply():
+                    moves = np.max([errors[each] for each in node.operands], axis=0).reshape(-1, node.op.width).max(1)
+                    error = np.where(moves > 0, ops.traits(node).steepest * moves, 0).repeat(node.op.width)[:, None]
                 case Unary():
-                    error = errors[node.operand]  # No activation is steeper than 1.
+                    error = errors[node.operand]
                 case Node():
                     error = np.zeros((node.size, 1))
             errors[node] = error * _ROUNDED_UP

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from nesalc import ops
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Activation, Affine, Conv, Dense, Input, Node, Output, Softmax, Term
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Output, Term
 from nesalc.ir.sparse import Sparse
 
 _MOST_DENSE_ENTRIES = 2**17  # Few verifiers read Gather or Mul, so a small sparse matrix is written out in full.
@@ -40,11 +41,12 @@ class _Model:
                 return self._gemm(self.tensors[term.operand], term.weight.floats)
             case Conv():
                 return self._conv(term)
-            case Activation():
-                return self._node(term.function.title(), self.tensors[term.operand])
-            case Softmax():
-                runs = self._reshape(self.tensors[term.operand], term.size // term.width, term.width)
-                return self._reshape(self._node("LogSoftmax" if term.log else "Softmax", runs, axis=1), 1, term.size)
+            case Apply() if (name := ops.traits(term).onnx) is not None:
+                operands = [self.tensors[each] for each in term.operands]
+                if term.op.width == 1:
+                    return self._node(name, *operands)
+                runs = self._reshape(operands[0], term.size // term.op.width, term.op.width)
+                return self._reshape(self._node(name, runs, axis=1), 1, term.size)
             case Output():
                 return self.tensors[term.operand]
         raise TypeError(term)

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from nesalc import ops
 from nesalc.bounds.query import node_bounds
 from nesalc.diagnostics import Diagnostic
 from nesalc.emit.cases import Case, Cases, Row, as_cases
@@ -16,8 +17,7 @@ from nesalc.emit.target import Job, Product, comment
 from nesalc.ir import build, graph
 from nesalc.ir.box import Box, Limits, split_box
 from nesalc.ir.exact import Exact
-from nesalc.ir.expand import max_as_relus
-from nesalc.ir.nodes import FALSE, Atom, Formula, Input, Max, Node
+from nesalc.ir.nodes import FALSE, Atom, Formula, Input, Node
 from nesalc.ir.printer import decimal_factor, decimal_text
 from nesalc.lower.problem import Problem
 
@@ -77,7 +77,7 @@ def _never_trivial(cases: Cases) -> Cases:
 def _fuse(inputs: tuple[Input, ...], outputs: Node) -> tuple[Input, Node]:
     source, parts = build.joined_input(inputs)
     joined = graph.substitute([outputs], parts)
-    return source, graph.rewrite(joined, lambda term: max_as_relus(term) if isinstance(term, Max) else term)[0]
+    return source, graph.rewrite(joined, ops.expand_maxima)[0]
 
 
 def _few_digits(error: float) -> Fraction:

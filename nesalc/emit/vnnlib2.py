@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from nesalc.analysis.simplify import simplify
 from nesalc.emit.assertions import Assertions
 from nesalc.emit.export import relu_model
 from nesalc.emit.target import Job, Product, comment, identifiers
@@ -14,7 +15,6 @@ from nesalc.ir import graph, logic
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input, Node
 from nesalc.ir.query import Call, Query
-from nesalc.ir.simplify import simplify
 from nesalc.lower.circuit import Circuit, Relu
 from nesalc.lower.lowering import lower
 from nesalc.lower.problem import Problem

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nesalc.bounds.arrays import Arrays
-from nesalc.bounds.relaxations import CURVES
-from nesalc.bounds.sweep import Bounds, pull_back
+from nesalc import work
+from nesalc.bounds.gradient import Run
 from nesalc.engine.problem import Problem
+from nesalc.engine.steps import Refuted
+from nesalc.floats.arrays import Arrays
+from nesalc.floats.rounding import Bounds
 from nesalc.ir.box import input_rows
-from nesalc.ir.evaluate import FUNCTIONS
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Function
 from nesalc.outcome import Budget
 
 # Steps taken after the first hit, since a witness with a margin survives the runtime's rounding.
@@ -17,101 +17,81 @@ _DEEPENING = 4
 _MOST_REFUSALS = 12
 _PROBE_POINTS, _PROBE_STARTS = 2048, 64
 _CLOSE = 1e-7
+_WORK_PER_STEP, _WORK_PER_VALUE = 8e-5, 6e-9
 
 
 class Attack:
-    """Points are columns of variables. A hit that is confirmed raises `Found`."""
+    """Points are columns of variables. One that is switched off finds nothing, so that tests see every wrong bound."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, is_on: bool = True) -> None:
+        self._problem, self.is_on = problem, is_on
         self._circuit = problem.circuit.to(Arrays(single=True))
         self._random = np.random.default_rng(0)
         self._fences = _Fences(problem)
-        self.refusals = 0  # Hits that were no counterexample over the reals: the question is a close one.
-        self.best: tuple[float, int, Array] | None = None  # The least margin so far, its case and its point.
+        self._refusals = 0  # Hits that were no counterexample over the reals: the question is a close one.
+        self.least_margin = np.inf
 
     @property
     def is_close(self) -> bool:
-        return self.refusals > 0 or (self.best is not None and abs(self.best[0]) < _CLOSE)
+        return self._refusals > 0 or abs(self.least_margin) < _CLOSE
 
-    def _results(self, points: Array, arguments: list[Array] | None = None) -> list[Array]:
-        results = [points.astype(np.float32)]
-        for stage in self._circuit.stages[1:]:
-            argument = np.broadcast_to(stage.argument(results), (stage.size, points.shape[1]))
-            if arguments is not None:
-                arguments.append(argument)
-            results.append(argument if stage.function is None else FUNCTIONS[stage.function](argument))
-        return results
-
-    def _rows(self, results: list[Array]) -> Array:
-        rows: Array = np.nan_to_num(results[-1], nan=np.inf)
+    def _rows(self, run: Run) -> Array:
+        rows: Array = np.where(run.rows < np.inf, run.rows, np.inf).clip(min=-1e30)
         rows[self._fences.rows] = -1e30
         return rows
 
-    def _gradient(self, results: list[Array], weights: Array, arguments: list[Array], blur: Array | None) -> Array:
-        stages = self._circuit.stages
-        for index, coefficients in pull_back([stage.links for stage in stages], {len(stages) - 1: weights}):
-            if index == 0:
-                return np.asarray(np.nan_to_num(coefficients))
-            function, result = stages[index].function, results[index]
-            if function is Function.RELU and blur is not None:
-                z = arguments[index - 1]
-                coefficients *= (0.5 + z / (2 * blur * abs(z).mean(axis=0) + 1e-30)).clip(0, 1)
-            elif function is not None:
-                coefficients *= result > 0 if function is Function.RELU else CURVES[function].slope_at_value(np, result)
-        return np.zeros_like(results[0])
+    def try_points(self, points: Array, box: Bounds) -> Refuted | None:
+        """Evaluate the points, and descend from a hit."""
+        return self._sample(points, box)[1] if self.is_on else None
 
-    def try_points(self, points: Array, box: Bounds) -> Array:
-        """Evaluate the points, descend from a hit, and return each case's margin as [cases, batch]."""
+    def _sample(self, points: Array, box: Bounds) -> tuple[Array, Refuted | None]:
+        """Each case's margin as [cases, batch]."""
         points = self._fences.project(points, box)
-        margins = self._problem.cases.margins(self._rows(self._results(points)))
+        margins = self._problem.cases.margins(self._rows(Run.at(self._circuit, points)))
         case, column = np.unravel_index(margins.argmin(), margins.shape)
-        if margins[case, column] <= 0 and self.refusals < _MOST_REFUSALS:
-            own = Bounds(*(np.broadcast_to(side, points.shape)[:, [column]] for side in box))
-            self.descend(points[:, [column]], np.array([case]), own, _DEEPENING, 0.01)
-        return margins
+        if margins[case, column] > 0 or self._refusals >= _MOST_REFUSALS:
+            return margins, None
+        return margins, self._descend(points[:, [column]], np.array([case]), box, _DEEPENING, 0.01)
 
-    def descend(
+    def _descend(
         self, points: Array, cases: Array, box: Bounds, steps: int, first_step: Array | float, blur: Array | None = None
-    ) -> None:
+    ) -> Refuted | None:
         """Move each point towards its case, with steps that shrink from a share of the box's width.
 
-        With `blur`, the first steps round off each ReLU's corner by that share of its layer's mean size,
-        so that neurons which are nearly on give a direction across flat regions.
+        With `blur`, the first steps round off each corner, so that neurons which are nearly on give a direction
+        across flat regions.
         """
         members = self._problem.cases.members(cases, self._circuit.stages[-1].size)
         box = Bounds(*(side.astype(np.float32) for side in box)) if _fits_singles(box) else box
         points, momentum = points.astype(box.lower.dtype), np.zeros(points.shape, np.float32)
-        best, deepened = (np.inf, 0, points[:, 0]), 0
+        least, best, deepened = np.inf, points[:, 0], 0
         for step in range(steps + 1):
+            work.charge(_WORK_PER_STEP + _WORK_PER_VALUE * (points.size + members.size))
             points = self._fences.project(points, box)
-            arguments: list[Array] = []
-            results = self._results(points, arguments)
-            rows = np.where(members, self._rows(results), -np.inf)
+            run = Run.at(self._circuit, points)
+            rows = np.where(members, self._rows(run), -np.inf)
             margins = rows.max(axis=0)
-            if margins[column := int(margins.argmin())] < best[0]:
-                best = (float(margins[column]), int(cases[column]), points[:, column])
-            deepened += best[0] <= 0
+            if margins[column := int(margins.argmin())] < least:
+                least, best = float(margins[column]), points[:, column]
+            deepened += least <= 0
             if step == steps or deepened > _DEEPENING:
                 break
             # The gradient of the squared excess over zero or, once there is none, over twice the margin.
-            weights = np.nan_to_num((rows - np.minimum(2 * margins, 0) + 1e-20).clip(min=0), posinf=0)
+            weights = (rows - np.minimum(2 * margins, 0) + 1e-20).clip(min=0)
+            weights[~(weights < np.inf)] = 0
             fade = 1 - 1.3 * step / steps
-            gradient = self._gradient(
-                results,
-                weights / (weights.sum(axis=0) + 1e-30),
-                arguments,
-                None if blur is None or fade <= 0 else blur * fade,
+            gradient = run.gradient(
+                weights / (weights.sum(0) + 1e-30), None if blur is None or fade <= 0 else blur * fade
             )
             momentum = 0.6 * momentum + gradient / (abs(gradient).sum(axis=0) + 1e-30)
-            points = points - first_step * 0.01 ** (step / steps) * (box.upper - box.lower) * np.sign(momentum)
-        if self.best is None or best[0] < self.best[0]:
-            self.best = best
-        if best[0] <= 0 and self.refusals < _MOST_REFUSALS:
-            self._problem.offer(best[2].astype(np.float64))
-            self.refusals += 1
+            points = points - first_step * 0.01 ** (step / steps) * box.width * np.sign(momentum)
+        self.least_margin = min(self.least_margin, least)
+        if least > 0 or self._refusals >= _MOST_REFUSALS:
+            return None
+        self._refusals += 1
+        return self._problem.refutation_near(best.astype(np.float64))
 
-    def search(self, box: Bounds, starts: int, steps: int, budget: Budget) -> None:
+    def search(self, box: Bounds, starts: int, steps: int, budget: Budget) -> Refuted | None:
         """Descend from the most promising of some random points, for the most promising cases."""
         budget.check()
         size, count = len(box.lower), len(self._problem.cases)
@@ -119,25 +99,25 @@ class Attack:
         # Extremes often lie on faces and corners, which uniform samples never reach.
         shares = self._random.uniform(-0.15, 1.15, (size, samples)).clip(0, 1)
         shares[:, 0] = 0.5
-        points = box.lower + shares * (box.upper - box.lower)
-        margins = self.try_points(points, box)
+        points = box.lower + shares * box.width
+        margins, found = self._sample(points, box)
         ranked = np.argsort(margins.min(axis=1))[: max(1, min(count, starts // 2))]
         turn, rank = np.divmod(np.arange(starts), len(ranked))
         chosen = np.argsort(margins[ranked], axis=1)[rank, turn]
         first_steps, blur = np.exp(self._random.uniform([[-2.0], [-3.0]], [[0.0], [0.3]], (2, starts))).astype(
             np.float32
         )
-        self.descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
+        return found or self._descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
 
-    def search_among(self, parts: Bounds, box: Bounds) -> None:
+    def search_among(self, parts: Bounds, box: Bounds) -> Refuted | None:
         """Descend in small steps from the best of some random points in these parts of the box."""
-        widths = parts.upper - parts.lower
+        widths = parts.width
         chosen = self._random.integers(widths.shape[1], size=_PROBE_POINTS)
         points = parts.lower[:, chosen] + self._random.random((len(widths), _PROBE_POINTS)) * widths[:, chosen]
-        margins = self.try_points(points, box)
+        margins, found = self._sample(points, box)
         best = np.argsort(margins.min(axis=0))[:_PROBE_STARTS]
         first_steps = np.exp(self._random.uniform(-5, -1.5, len(best))).astype(np.float32)
-        self.descend(points[:, best], margins.argmin(axis=0)[best], box, 30, first_steps)
+        return found or self._descend(points[:, best], margins.argmin(axis=0)[best], box, 30, first_steps)
 
 
 def _fits_singles(box: Bounds) -> bool:
@@ -152,12 +132,12 @@ class _Fences:
     """
 
     def __init__(self, problem: Problem) -> None:
-        matrix, offset = input_rows(problem.rows, (problem.chart.variables,))
+        matrix, offset = input_rows(problem.rows, (problem.substitution.variables,))
         rows = np.intersect1d(problem.cases.common, np.flatnonzero(matrix.row_counts == 2))
         first = matrix.row_starts[rows]
         # A variable that one row moves and another reads would undo the other's work.
         rows = rows[~np.isin(matrix.columns[first], matrix.columns[first + 1])]
-        first, values = matrix.row_starts[rows], matrix.values.floats
+        first, values = matrix.row_starts[rows], matrix.values.signed_floats
         self.rows = rows
         self._read, self._moved = matrix.columns[first], matrix.columns[first + 1]
         self._is_upper = values[first + 1] > 0

@@ -1,16 +1,16 @@
 """A formula as a bounded number of cases, each a conjunction of rows that are at most zero."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from nesalc.analysis.normal_form import Margins, Normalizer
+from nesalc.analysis.simplify import simplify
 from nesalc.ir import build, graph, logic
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, And, Atom, Formula, Input, Node, Or, Select
-from nesalc.ir.simplify import simplify
+from nesalc.ir.nodes import FALSE, TRUE, Atom, Formula, Input, Node, Or, Select
 
 _MOST_CASES = 512
 _MOST_REGIONS = 64
@@ -43,58 +43,14 @@ class Cases:
 
 def cases_of(formula: Formula) -> tuple[Node, Cases]:
     """The rows and the cases of a formula that is not `FALSE`."""
-    starts: dict[Node, int] = {}
-    found: dict[Formula, list[frozenset[int]]] = {}
-    margins: dict[Formula, Node] = {}
-    ends = [0]
-
-    def rows(node: Node) -> range:
-        if node not in starts:
-            starts[node] = ends[0]
-            ends[0] += node.size
-        return range(starts[node], starts[node] + node.size)
-
-    def visit(part: Formula) -> list[frozenset[int]]:
-        if part not in found:
-            found[part] = list(dict.fromkeys(expand(part)))
-        return found[part]
-
-    def expand(part: Formula) -> list[frozenset[int]]:
-        if isinstance(part, Atom):
-            return [frozenset(rows(part.node))] if part.every else [frozenset([row]) for row in rows(part.node)]
-        if isinstance(part, Or):
-            return [case for inner in part.parts for case in visit(inner)]
-        product: list[frozenset[int]] = [frozenset()]
-        shared: set[int] = set()
-        for inner in sorted(part.parts, key=lambda inner: -len(visit(inner))):
-            factor = visit(inner)
-            if len(factor) == 1:
-                shared |= factor[0]
-            elif len(product) == 1 or len(product) * len(factor) <= _MOST_CASES:
-                product = [a | b for a, b in itertools.product(product, factor)]
-            else:
-                shared.update(rows(_margin(inner, margins)))
-        return [case | shared for case in product]
-
-    cases = visit(formula) if formula != TRUE else [frozenset(rows(build.constant(Exact.of([-1]))))]
-    common = frozenset.intersection(*cases)
-    # A case with nothing of its own makes the others redundant.
-    own = [sorted(case - common) for case in cases] if common not in cases else [[max(common)]]
+    normalizer = Normalizer(lambda cases, _: cases <= _MOST_CASES, np.inf, Margins())
+    form = normalizer.normal_form(formula if formula != TRUE else Atom(build.constant(Exact.of([-1])), False))
+    common = frozenset(form.common) | frozenset.intersection(*map(frozenset, form.alternatives))
+    own = [sorted(set(case) - common) for case in form.alternatives]
+    own = own if all(own) else [[max(common)]]  # A case with nothing of its own makes the others redundant.
     width = max(map(len, own))
     padded = np.array([case + case[:1] * (width - len(case)) for case in own])
-    return build.concat(list(starts)), Cases(np.array(sorted(common), dtype=int), padded)
-
-
-def _margin(formula: Formula, done: dict[Formula, Node]) -> Node:
-    """One value that is at most zero wherever the formula holds. Its choices are then split like neurons."""
-    if formula not in done:
-        if isinstance(formula, Atom):
-            values, every = formula.node, formula.every
-        else:
-            values, every = build.concat([_margin(part, done) for part in formula.parts]), isinstance(formula, And)
-        largest = build.largest(values if every else build.negate(values), values.size)
-        done[formula] = largest if every else build.negate(largest)
-    return done[formula]
+    return build.concat(form.nodes), Cases(np.array(sorted(common), dtype=int), padded)
 
 
 def regions_of(formula: Formula, inputs: tuple[Input, ...], allowance: int = _MOST_REGIONS) -> Iterator[Formula]:

@@ -1,36 +1,43 @@
-"""The engine's entry: a query's regions take turns, and a referee settles what floating point cannot."""
+"""The engine's entry: a query's regions take turns, and an exact fallback settles what floating point cannot."""
 
-import time
+import logging
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from nesalc import work
+from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.selects import without_selects
+from nesalc.analysis.simplify import keeps_units, simplify, violation
 from nesalc.engine.cases import regions_of
-from nesalc.engine.chart import chart_of
-from nesalc.engine.implied import with_norm_boxes
-from nesalc.engine.problem import Found, Problem
+from nesalc.engine.problem import Problem
+from nesalc.engine.steps import NO_PROGRESS, Open, Proved, Refuted, Step
 from nesalc.engine.strategy import Options, Strategy
-from nesalc.ir import graph
+from nesalc.ir import graph, logic
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate
-from nesalc.ir.nodes import FALSE, Activation, Formula, Max
+from nesalc.ir.nodes import FALSE, TRUE, Apply, Formula, Select
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import OUT_OF_TIME, Backend, Budget, Outcome, Progress, Verdict
 from nesalc.replay.confirm import confirm
 
 _NAME = "native"
 _REGIONS_AT_ONCE = 16
-_TINY_NEURONS = 16  # The referee is as quick as any search on so few.
-_FIRST_APPEAL = 0.05
-_SHORTEST_APPEAL = 2.0
+_WORK_PER_REGION = 0.004
+_TINY_NEURONS = 16  # The fallback is as quick as any search on so few.
+_MANY_CONDITIONS = 6  # Beyond this, taking each combination of `if`s in turn may never end.
+_FIRST_FALLBACK = 0.05
+_SHORTEST_FALLBACK = 2.0
+_LOG = logging.getLogger(__name__)
 
 
-def decide(query: Query, budget: Budget, options: Options, referee: Backend | None = None) -> Outcome:
-    with np.errstate(all="ignore"):
-        if (witness := _fitting_hint(query, budget.hints)) is not None:
+def decide(query: Query, budget: Budget, options: Options, fallback: Backend | None = None) -> Outcome:
+    with work.afresh(), np.errstate(all="ignore"):
+        if options.attack and (witness := _fitting_hint(query, budget.hints)) is not None:
+            _LOG.info("a sibling's counterexample fits")
             return Outcome(Verdict.VIOLATED, _NAME, witness)
-        return _Decision(query, budget, options, referee).outcome()
+        return _Decision(query, budget, options, fallback).outcome()
 
 
 def _fitting_hint(query: Query, hints: tuple[Point, ...]) -> Point | None:
@@ -38,100 +45,117 @@ def _fitting_hint(query: Query, hints: tuple[Point, ...]) -> Point | None:
     if not (fitting and query.inputs):
         return None
     columns = {each: np.stack([hint[each.name].floats for hint in fitting], axis=1) for each in query.inputs}
-    likely = evaluate([query.violation], columns)[query.violation]
+    likely = evaluate([violation(query)], columns)[violation(query)]
     points = ({each.name: fitting[index][each.name] for each in query.inputs} for index in np.flatnonzero(likely))
     return next((point for point in points if confirm(query, point)), None)
 
 
-class _Patience:
-    def __init__(self) -> None:
-        self.start = time.monotonic()
-        self.next_appeal = self.start + _FIRST_APPEAL
-
-
 class _Decision:
-    def __init__(self, query: Query, budget: Budget, options: Options, referee: Backend | None) -> None:
-        self._query, self._budget, self._options, self._referee = query, budget, options, referee
+    def __init__(self, query: Query, budget: Budget, options: Options, fallback: Backend | None) -> None:
+        self._query, self._budget, self._options, self._fallback = query, budget, options, fallback
         self._decider = _NAME
-        self._progress: dict[Formula, Progress] = {}
-        self._left_open: list[tuple[Formula, str]] = []
+        self._progress = NO_PROGRESS  # Of the region that is the whole violation, if there is one.
 
     def outcome(self) -> Outcome:
         try:
-            reason = self._settle()
-        except Found as found:
-            return Outcome(Verdict.VIOLATED, self._decider, found.witness)
+            step = next(step for step in self._steps() if _is_final(step))
         except TimeoutError:
-            reason = OUT_OF_TIME
-        if reason is None:
-            return Outcome(Verdict.HOLDS, self._decider)
-        return Outcome(Verdict.UNKNOWN, _NAME, reason=reason, progress=self._overall_progress())
+            step = Open(failure=OUT_OF_TIME)
+        if isinstance(step, Open):
+            return Outcome(Verdict.UNKNOWN, _NAME, reason=step.failure, progress=self._true_progress())
+        if isinstance(step, Refuted):
+            return Outcome(Verdict.VIOLATED, self._decider, step.witness)
+        return Outcome(Verdict.HOLDS, self._decider)
 
-    def _settle(self) -> str | None:
-        violation = self._query.violation
-        neurons = sum(term.size for term in graph.walk([violation]) if isinstance(term, Activation | Max))
-        active: deque[Iterator[None]] = deque()
-        waiting, patience = regions_of(violation, self._query.inputs), _Patience()
+    def _steps(self) -> Iterator[Step]:
+        formula = violation(self._query)
+        terms = graph.walk([formula])
+        is_tiny = sum(term.size for term in terms if isinstance(term, Apply)) <= _TINY_NEURONS
+        steps = self._all_regions(formula)
+        if len({term.condition for term in terms if isinstance(term, Select)}) > _MANY_CONDITIONS:
+            (arithmetic,) = graph.rewrite([formula], without_selects)
+            return self._with_fallback(formula, _race(self._all_regions(arithmetic), steps), always=True)
+        return self._with_fallback(formula, steps, always=True) if is_tiny else steps
+
+    def _all_regions(self, formula: Formula) -> Iterator[Step]:
+        active: deque[tuple[Formula, Iterator[Step]]] = deque()
+        waiting, left_open = regions_of(formula, self._query.inputs), []
         while True:
             if len(active) < _REGIONS_AT_ONCE and (region := next(waiting, None)) is not None:
-                active.appendleft(self._search(region))
+                active.appendleft((region, self._with_fallback(region, self._one_region(region), always=False)))
             if not active:
                 break
             self._budget.check()
-            if neurons <= _TINY_NEURONS and self._appeal_in_time(violation, patience):
-                return None
-            if next(turn := active.popleft(), StopIteration) is None:
-                active.append(turn)
-        for region, reason in self._left_open:
-            if (failure := self._appeal(region, self._budget)) is not None:
-                return f"{reason}; {failure}" if failure else reason
-        return None
+            if work.spent() > self._budget.most_work:
+                raise TimeoutError
+            region, steps = active.popleft()
+            step = next(steps)
+            if not _is_final(step):
+                active.append((region, steps))
+            elif isinstance(step, Open):
+                left_open.append((region, step.failure))
+            yield step if isinstance(step, Refuted) else Open()
+        for region, reason in left_open:
+            step = self._fall_back(region, self._budget.most_work - work.spent())
+            if isinstance(step, Open):
+                yield Open(failure="; ".join(filter(None, (reason, step.failure))))
+            yield step if isinstance(step, Refuted) else Open()
+        yield Proved("regions")
 
-    def _search(self, region: Formula) -> Iterator[None]:
-        self._progress[region] = Progress(None, 0.0)
-        problem, patience = self._problem(region), _Patience()
-        for status in () if problem is None else Strategy(problem, self._options, self._budget).steps():
-            if status.failure is not None:
-                self._left_open.append((region, status.failure))
-                return
-            self._progress[region] = status.progress
-            if status.is_close and self._appeal_in_time(region, patience):
-                break
-            yield
-        self._progress[region] = Progress(0.0, 1.0)
+    def _one_region(self, region: Formula) -> Iterator[Step]:
+        work.charge(_WORK_PER_REGION)
+        if (problem := Problem.of(self._query, region)) is None:
+            yield Proved("an empty box")
+            return
+        _LOG.info("a region of %d variables and %d cases", len(problem.box.lower), len(problem.cases))
+        for step in Strategy(problem, self._options, self._budget).steps():
+            if isinstance(step, Open) and step.progress != NO_PROGRESS and region == violation(self._query):
+                proved = step.progress.proved if problem.substitution.keeps_volumes else 0.0
+                self._progress = Progress(step.progress.bound, proved)
+            yield step
 
-    def _appeal_in_time(self, region: Formula, patience: _Patience) -> bool:
-        """Whether the referee proves the region empty. It gets at most as much time as the search."""
-        if time.monotonic() < patience.next_appeal:
-            return False
-        failure = self._appeal(region, self._budget.capped(max(_SHORTEST_APPEAL, time.monotonic() - patience.start)))
-        patience.next_appeal = time.monotonic() + 2 * (time.monotonic() - patience.start)
-        return failure is None
+    def _with_fallback(self, formula: Formula, steps: Iterator[Step], always: bool) -> Iterator[Step]:
+        """Whenever the work has tripled, the fallback gets as much, if the question is a close one."""
+        start, due = work.spent(), _FIRST_FALLBACK
+        for step in steps:
+            done = work.spent() - start
+            if isinstance(step, Open) and step.failure is None and (always or step.is_close) and done >= due:
+                answer, due = self._fall_back(formula, max(_SHORTEST_FALLBACK, done)), max(3 * done, done + 0.5)
+                step = step if isinstance(answer, Open) else answer
+            yield step
 
-    def _problem(self, region: Formula) -> Problem | None:
-        """None if the region is plainly empty."""
-        chart = chart_of(self._query.inputs, with_norm_boxes(region))
-        if chart.box.is_empty or chart.rest == FALSE:
-            return None
-        box = chart.box if chart.inputs == chart.variables else split_box(region, self._query.inputs)[0]
-        return Problem.of(self._query, box, chart)
-
-    def _appeal(self, region: Formula, budget: Budget) -> str | None:
-        """None if the referee proves the region empty, or else why it did not."""
-        if self._referee is None:
-            return ""
-        outcome = self._referee.solve(Query(self._query.inputs, region, FALSE), budget)
+    def _fall_back(self, region: Formula, amount: float) -> Step:
+        if self._fallback is None:
+            return Open()
+        budget = replace(self._budget, most_work=amount)
+        outcome = self._fallback.solve(Query(self._query.inputs, region, FALSE), budget)
+        _LOG.info("exact arithmetic: %s", outcome.verdict)
         if outcome.verdict is Verdict.UNKNOWN or (outcome.witness and not confirm(self._query, outcome.witness)):
-            return outcome.reason or ""
+            return Open(failure=outcome.reason)
         self._decider = outcome.backend
-        if outcome.witness is not None:
-            raise Found(outcome.witness)
-        return None
+        return Proved(outcome.backend) if outcome.witness is None else Refuted(outcome.witness)
 
-    def _overall_progress(self) -> Progress | None:
-        if not self._progress:
+    def _true_progress(self) -> Progress | None:
+        """A search speaks of its box and of all its rows. That is the instance only if nothing else is assumed."""
+        query, (bound, proved) = self._query, (self._progress.bound, self._progress.proved)
+        if split_box(simplify(logic.conjoin([query.precondition, query.premise])), query.inputs)[1] != TRUE:
             return None
-        bounds = [each.bound for each in self._progress.values()]
-        known = [bound for bound in bounds if bound is not None]
-        proved = float(np.mean([each.proved for each in self._progress.values()]))
-        return Progress(max(known) if len(known) == len(bounds) else None, proved)
+        progress = Progress(bound if keeps_units(query.negation) else None, proved)
+        return None if progress == NO_PROGRESS else progress
+
+
+def _is_final(step: Step) -> bool:
+    return not isinstance(step, Open) or step.failure is not None
+
+
+def _race(*routes: Iterator[Step]) -> Iterator[Step]:
+    """Routes to one answer get equal work, until one arrives or all have failed."""
+    spent = dict.fromkeys(routes, 0.0)
+    while True:
+        route, start = min(spent, key=spent.__getitem__), work.spent()
+        step = next(route)
+        spent[route] += work.spent() - start
+        if isinstance(step, Open) and step.failure is not None and len(spent) > 1:
+            del spent[route]
+        else:
+            yield step

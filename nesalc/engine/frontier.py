@@ -3,95 +3,132 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from nesalc import work
+from nesalc.engine.steps import Open, Proved, Refuted, Step
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget, Progress
 from nesalc.threads import parallel_map
 
-# Arrays whose last axis runs over the branches. Each has a `share` of the whole and a lower `bound` on its margin.
-Branches = dict[str, Array]
-
-# Threads are counted again this often, since other workers fall idle.
-_RECOUNT_SECONDS = 0.5
+# Threads are counted again after this much work, since other workers fall idle.
+_RECOUNT = 0.5
+TOO_CLOSE = "the margin is too close to zero for floating point"
 
 
-def take(branches: Branches, chosen: Array | slice) -> Branches:
-    return {name: values[..., chosen] for name, values in branches.items()}
+@dataclass
+class Branches:
+    """Every field is an array whose last axis runs over the branches."""
+
+    share: Array  # Of the whole search.
+    bound: Array  # A lower bound on the margin.
+
+    def __len__(self) -> int:
+        return len(self.share)
+
+    def take(self, chosen: Array | slice) -> Self:
+        return type(self)(**{name: values[..., chosen] for name, values in vars(self).items()})
+
+    def doubled(self) -> Self:
+        """Each branch twice, with half its share."""
+        twice = type(self)(**{name: values.repeat(2, axis=-1) for name, values in vars(self).items()})
+        twice.share /= 2
+        return twice
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts], axis=-1) for name in vars(parts[0])})
 
 
-def count(branches: Branches) -> int:
-    return len(branches["share"])
+B = TypeVar("B", bound=Branches)
 
 
-class Search(ABC):
+class Search(ABC, Generic[B]):
     """Depth first by batches, so that memory grows with the depth alone. It can be stopped and resumed."""
 
-    def __init__(self, root: Branches, batch: int) -> None:
+    name: str
+    shares_are_volumes: bool
+
+    def __init__(self, root: B, batch: int) -> None:
         self.batch = batch
         self.visited = 0
-        self.stuck: list[float] = []  # The shares of branches that are too close to call.
-        self._stack = [root] if count(root) else []
+        self.stuck: list[Branches] = []  # Branches that are too close to call.
+        self._stack = [root] if len(root) else []
         self._changed = threading.Condition()
         self._busy = 0
         self._failed = False
+        self._refuted: Refuted | None = None
 
     @abstractmethod
-    def expand(self, branches: Branches, budget: Budget) -> Branches:
+    def expand(self, branches: B, budget: Budget) -> B | Refuted:
         """Bound the branches and return the children of those that stay open, the most doubtful last."""
 
+    def give_up(self, branches: B, chosen: Array) -> None:
+        if len(share := branches.share[chosen]):
+            self.stuck.append(Branches(share, branches.bound[chosen]))
+
     @property
-    def is_exhausted(self) -> bool:
-        return not self._stack
+    def _unproved(self) -> list[Branches]:
+        return [*self._stack, *self.stuck]
+
+    @property
+    def share_closed(self) -> float:
+        return max(0.0, 1 - sum(float(branches.share.sum()) for branches in self._unproved))
 
     @property
     def progress(self) -> Progress:
-        bound = -min((float(branches["bound"].min()) for branches in self._stack), default=0.0)
-        share = sum(self.stuck) + sum(float(branches["share"].sum()) for branches in self._stack)
-        return Progress(bound if math.isfinite(bound) else None, max(0.0, 1 - share))
+        bound = -float(np.min([0.0, *(branches.bound.min() for branches in self._unproved)]))
+        return Progress(bound if math.isfinite(bound) else None, self.share_closed if self.shares_are_volumes else 0.0)
 
-    def run(self, budget: Budget, seconds: float) -> None:
-        """Work for about this long. Raises `TimeoutError` when the budget ends."""
-        turn = budget.capped(seconds)
-        while self._stack and turn.remaining > 0:
-            spell = turn.capped(_RECOUNT_SECONDS)
-            # Threads cost more than they gain until there is a batch for each.
-            threads = budget.cores() if sum(map(count, self._stack)) > self.batch else 1
-            parallel_map(partial(self._work, budget, threads), [spell] * threads, budget)
-        if self._stack:
+    def run(self, budget: Budget, amount: float) -> Step:
+        """Do about this much work. Raises `TimeoutError` when the budget ends."""
+        end, self._failed = work.spent() + amount, False
+        while self._stack and not self._refuted and work.spent() < end:
             budget.check()
+            # Threads cost more than they gain until there is a batch for each.
+            threads = budget.cores() if sum(map(len, self._stack)) > self.batch else 1
+            parallel_map(partial(self._work, budget, threads), [min(end, work.spent() + _RECOUNT)] * threads, budget)
+        if self._refuted or not (self._stack or self.stuck):
+            return self._refuted or Proved(self.name)
+        return Open(self.progress, bool(self.stuck), None if self._stack else TOO_CLOSE)
 
-    def _work(self, budget: Budget, threads: int, spell: Budget) -> None:
+    def _work(self, budget: Budget, threads: int, end: float) -> None:
         alone = replace(budget, cores=lambda: 1)
-        while (branches := self._pop(spell)) is not None:
-            children = branches  # If the step fails, they stay open.
+        while budget.remaining > 0 and (branches := self._pop(end)) is not None:
+            children = None
             try:
-                children = self.expand(branches, alone)
+                if isinstance(found := self.expand(branches, alone), Refuted):
+                    self._refuted = found
+                else:
+                    children = found
             finally:
                 with self._changed:
-                    self._failed |= children is branches
-                    self._stack += [children] if count(children) else []
+                    self._failed |= children is None
+                    children = branches if children is None else children  # If the step fails, they stay open.
+                    self._stack += [children] if len(children) else []
                     self._busy -= 1
-                    self.visited += count(branches)
+                    self.visited += len(branches)
                     self._changed.notify_all()
-            if threads == 1 and count(children) > self.batch and budget.cores() > 1:
+            if threads == 1 and len(children) > self.batch and budget.cores() > 1:
                 return
 
-    def _pop(self, spell: Budget) -> Branches | None:
+    def _pop(self, end: float) -> B | None:
         with self._changed:
             self._changed.wait_for(lambda: self._stack or not self._busy)
-            if self._failed or not self._stack or spell.remaining <= 0:
+            if self._failed or not self._stack or work.spent() >= end:
                 return None
             parts, room = [], self.batch
             while self._stack and room:
                 top = self._stack.pop()
-                if count(top) > room:
-                    self._stack.append(take(top, slice(-room)))
-                    top = take(top, slice(-room, None))
+                if len(top) > room:
+                    self._stack.append(top.take(slice(-room)))
+                    top = top.take(slice(-room, None))
                 parts.append(top)
-                room -= count(top)
+                room -= len(top)
             self._busy += 1
-        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+        return parts[0].join(parts)

@@ -1,193 +1,182 @@
-"""Branch and bound on neurons, for problems with many variables and many undecided neurons."""
+"""Branch and bound on the operators' arguments, for problems with many variables and many unstable neurons."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nesalc.bounds.arrays import singles_below
 from nesalc.bounds.cuts import STAGE, Cuts, FirstLayer
 from nesalc.bounds.dual import Dual, Pace, Setting, Trace
 from nesalc.bounds.root import Root
-from nesalc.bounds.sweep import Bounds
 from nesalc.engine.attack import Attack
-from nesalc.engine.frontier import Branches, Search, count, take
+from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.problem import Problem
-from nesalc.ir.evaluate import FUNCTIONS
+from nesalc.engine.steps import Refuted
+from nesalc.floats.rounding import Bounds, in_singles
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Function
 from nesalc.outcome import Budget
 
 _BATCH_NEURONS = 2**16
 _FIRST_PACE = Pace(steps=40, decay=0.95)
-_PACE = Pace(steps=10, knobs=0.3, multipliers=0.15)
-_CANDIDATES = 1  # From each of two cheap scores, tried for one pass each before a split is chosen.
-_NARROWEST = 1e-4  # A curve's interval that is no longer split.
+_PACE = Pace(steps=10, tilts=0.3, multipliers=0.15)
 _BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
 
 
-class NeuronSearch(Search):
-    """A branch belongs to one case. Its arrays run over the neurons of all stages, then over the rows."""
+@dataclass
+class Splits(Branches):
+    """A branch belongs to one case. Its arrays run over the arguments of all operators, and then over the rows."""
+
+    case: Array
+    lower: Array
+    upper: Array
+    sides: Array  # As in `Dual`.
+    multipliers: Array
+    tilts: Array  # Over the operators' results.
+
+
+def _slices(sizes: Mapping[int, int]) -> dict[int, slice]:
+    ends = np.cumsum(list(sizes.values()), dtype=int).tolist()
+    return {index: slice(end - size, end) for (index, size), end in zip(sizes.items(), ends, strict=True)}
+
+
+class NeuronSearch(Search[Splits]):
+    name, shares_are_volumes = "neurons", False
 
     def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
-        self._problem, self._root, self._attack = problem, root, attack
+        self._problem, self._root, self._attack, self._get = problem, root, attack, root.fast.arrays.get
         stages = root.circuit.stages
-        self._last = len(stages) - 1
-        indices = [*root.undecided, self._last]
-        ends = np.cumsum([stages[index].size for index in indices])
-        self._slices = {index: slice(end - stages[index].size, end) for index, end in zip(indices, ends, strict=True)}
-        self._is_relu = np.concatenate([np.full(stages[i].size, stages[i].function is Function.RELU) for i in indices])
-        self._rows = self._slices[self._last]
+        self._arguments = _slices({index: stages[index].size for index in (*root.unstable, len(stages) - 1)})
+        self._results = _slices({index: stages[index].results for index in root.unstable})
+        self._rows = self._arguments[len(stages) - 1]
         self._cuts: dict[int, tuple[Cuts, Cuts]] = {}  # By case, in single and in double precision.
         self._fitted: set[int] = set()
-        batch = np.clip(_BATCH_NEURONS // ends[-1], 16, 512) * root.fast.arrays.batch_scale
+        batch = np.clip(_BATCH_NEURONS // self._rows.stop, 16, 512) * root.fast.arrays.batch_scale
         super().__init__(self._roots(cases), int(batch))
 
-    def _roots(self, cases: Array) -> Branches:
-        lower, upper = (np.vstack([self._root.bounds[i][side] for i in self._slices]) for side in (0, 1))
-        lower, upper = singles_below(lower), -singles_below(-upper)
+    def _roots(self, cases: Array) -> Splits:
+        root, count = self._root, len(cases)
+        lower, upper = in_singles(
+            Bounds(*(np.vstack([root.bounds[i][side] for i in self._arguments]) for side in (0, 1)))
+        )
         upper[self._rows] = 0
-        sides = np.zeros((len(lower), len(cases)), np.int8)
-        sides[self._rows] = self._problem.cases.members(cases, self._root.circuit.stages[-1].size)
+        sides = np.zeros((len(lower), count), np.int8)
+        sides[self._rows] = self._problem.cases.members(cases, root.circuit.stages[-1].size)
         # All weight starts on the row that is nearest to closing the case alone.
-        row_bounds = np.where(sides[self._rows], self._root.row_bounds(Budget(np.inf)), -np.inf)
-        first = np.where(sides[self._rows], np.nan_to_num(row_bounds), -np.inf).argmax(axis=0)
+        first = np.where(sides[self._rows], np.nan_to_num(root.row_bounds(Budget(np.inf))), -np.inf).argmax(axis=0)
         multipliers = np.zeros(sides.shape, np.float32)
-        multipliers[self._rows.start + first, np.arange(len(cases))] = 1
-        return {
-            "lower": lower.repeat(len(cases), axis=1),
-            "upper": upper.repeat(len(cases), axis=1),
-            "sides": sides,
-            "knobs": np.where(self._is_relu[:, None], upper > -lower, np.float32(0.5)).repeat(len(cases), axis=1),
-            "multipliers": multipliers,
-            "case": cases,
-            "share": np.full(len(cases), 1 / len(self._problem.cases)),
-            "bound": np.full(len(cases), -np.inf),
-        }
+        multipliers[self._rows.start + first, np.arange(count)] = 1
+        relaxations = (root.circuit.stages[i].relax(root.circuit.arrays, root.bounds[i]) for i in self._results)
+        tilts = np.vstack([np.zeros((0, 1)), *(each.first_tilts() for each in relaxations)]).astype(np.float32)
+        lower, upper, tilts = (column.repeat(count, axis=1) for column in (lower, upper, tilts))
+        share = np.full(count, 1 / len(self._problem.cases))
+        return Splits(share, np.full(count, -np.inf), cases, lower, upper, sides, multipliers, tilts)
 
-    def _dual(self, branches: Branches, exact: bool = False, objective: dict[int, Array] | None = None) -> Dual:
+    def _dual(self, branches: Splits, exact: bool = False, objective: dict[int, Array] | None = None) -> Dual:
         bounds = list(self._root.bounds)
-        for index, part in self._slices.items():
-            bounds[index] = Bounds(branches["lower"][part], branches["upper"][part])
-        sides = {
-            index: branches["sides"][part] for index, part in self._slices.items() if branches["sides"][part].any()
-        }
-        cases = [case for case in set(branches["case"].tolist()) if case in self._cuts]
-        cuts = [(self._cuts[case][exact], branches["case"] == case) for case in cases]
+        for index, part in self._arguments.items():
+            bounds[index] = Bounds(branches.lower[part], branches.upper[part])
+        sides = {index: branches.sides[part] for index, part in self._arguments.items() if branches.sides[part].any()}
+        cases = [case for case in set(branches.case.tolist()) if case in self._cuts]
+        cuts = [(self._cuts[case][exact], branches.case == case) for case in cases]
         return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, objective or {}, cuts)
 
-    def _setting(self, branches: Branches) -> Setting:
+    def _setting(self, branches: Splits) -> Setting:
         put = self._root.fast.arrays.put
-        knobs = {index: put(branches["knobs"][self._slices[index]]) for index in self._root.undecided}
-        used = (index for index, part in self._slices.items() if branches["sides"][part].any())
-        return Setting(knobs, {index: put(branches["multipliers"][self._slices[index]]) for index in used})
+        used = {index: part for index, part in self._arguments.items() if branches.sides[part].any()}
+        return Setting(
+            {index: put(branches.tilts[part]) for index, part in self._results.items()},
+            {index: put(branches.multipliers[part]) for index, part in used.items()},
+        )
 
-    def expand(self, branches: Branches, budget: Budget) -> Branches:
+    def expand(self, branches: Splits, budget: Budget) -> Splits | Refuted:
         branches = self._open_with_cuts(branches, _PACE, budget)
-        return self._split(branches) if count(branches) else branches
+        return self._split(branches) if len(branches) else branches
 
-    def _open_with_cuts(self, branches: Branches, pace: Pace, budget: Budget) -> Branches:
+    def _open_with_cuts(self, branches: Splits, pace: Pace, budget: Budget) -> Splits:
         """A case gets its cuts when it first stays open. Fitting them again deeper down gains nothing."""
         branches = self._still_open(branches, pace)
-        new = [index for index, case in enumerate(branches["case"]) if case not in self._fitted]
+        new = [index for index, case in enumerate(branches.case) if case not in self._fitted]
         if not new or (layer := self._root.first_layer) is None:
             return branches
         for index in new:
             budget.check()
-            self._fit_cuts(take(branches, slice(index, index + 1)), layer)
+            self._fit_cuts(branches.take(slice(index, index + 1)), layer)
         return self._still_open(branches, pace)
 
-    def _still_open(self, branches: Branches, pace: Pace) -> Branches:
+    def _still_open(self, branches: Splits, pace: Pace) -> Splits:
         """Those that an optimised bound does not close, the most doubtful last."""
-        get = self._root.fast.arrays.get
-        pace = pace if np.isfinite(branches["bound"]).all() else _FIRST_PACE
+        pace = pace if np.isfinite(branches.bound).all() else _FIRST_PACE
         setting, values = self._dual(branches).ascend(self._setting(branches), pace, enough=0)
-        for name, part in zip(("knobs", "multipliers"), setting, strict=True):
-            for index, found in part.items():
-                branches[name][self._slices[index]] = get(found)
-        bound = get(values).astype(np.float64)
+        for index, tilts in setting.tilts.items():
+            branches.tilts[self._results[index]] = self._get(tilts)
+        for index, multipliers in setting.multipliers.items():
+            branches.multipliers[self._arguments[index]] = self._get(multipliers)
+        bound = self._get(values).astype(np.float64)
         if (hopeful := np.flatnonzero(bound > 0)).size:
-            closing = take(branches, hopeful)
-            bound[hopeful] = get(
-                self._dual(closing, exact=True).certify(self._setting(closing), self._root.sweep.errors)
-            )
-        still_open = np.flatnonzero(bound <= 0)
-        return take({**branches, "bound": bound}, still_open[np.argsort(-bound[still_open])])
+            closing = branches.take(hopeful)
+            bound[hopeful] = self._get(self._dual(closing, True).certify(self._setting(closing), self._root.sweep))
+        still_open = np.flatnonzero(~(bound > 0))
+        return replace(branches, bound=bound).take(still_open[np.argsort(-bound[still_open])])
 
-    def _fit_cuts(self, branch: Branches, layer: FirstLayer) -> None:
+    def _fit_cuts(self, branch: Splits, layer: FirstLayer) -> None:
         """Give the branch's case the cuts that suit this branch."""
-        get, case = self._root.fast.arrays.get, int(branch["case"][0])
-        trace = self._dual(branch).trace(self._setting(branch))
+        get, case, dual = self._get, int(branch.case[0]), self._dual(branch)
+        trace = dual.trace(self._setting(branch))
         self._fitted.add(case)
         if STAGE in trace.coefficients:
-            prices = get(trace.coefficients[STAGE]) * self._splittable(branch)[self._slices[STAGE]]
-            on_arguments = prices * get(trace.lines[STAGE].slope)
-            cuts, knobs = layer.cuts_for(prices[:, 0], on_arguments[:, 0], get(trace.coefficients[0])[:, 0])
-            branch["knobs"][layer.neurons, 0] = knobs
+            prices = get(trace.coefficients[STAGE]) * get(dual.relaxations[STAGE].instability() > 0)
+            on_arguments = prices * get(trace.planes[STAGE].slope)
+            cuts, tilts = layer.cuts_for(prices[:, 0], on_arguments[:, 0], get(trace.coefficients[0])[:, 0])
+            branch.tilts[layer.neurons, 0] = tilts
             self._cuts[case] = cuts.to(self._root.fast.arrays), cuts.to(self._root.sweep.circuit.arrays)
 
-    def _split(self, branches: Branches) -> Branches:
+    def _split(self, branches: Splits) -> Splits | Refuted:
         dual = self._dual(branches)
         trace = dual.trace(self._setting(branches))
-        arguments = [self._root.fast.arrays.get(argument) for argument in dual.minimiser(trace)]
-        self._attack.try_points(arguments[0][:, -4:], self._problem.box)
-        splittable = self._splittable(branches)
+        arguments = dual.minimiser(trace)
+        if found := self._attack.try_points(self._get(arguments[0])[:, -4:], self._problem.box):
+            return found
+        points = self._split_points(branches, dual)
+        splittable = (branches.lower < points) & (points < branches.upper)
         can_split = np.asarray(splittable.any(axis=0))
-        self.stuck += branches["share"][~can_split].tolist()
-        scores = [
-            np.where(splittable, np.nan_to_num(each), -np.inf) for each in self._scores(branches, trace, arguments)
-        ]
-        candidates = _best_by_turns(scores, 2 * _CANDIDATES)
-        gains = [self._gain(branches, neurons) for neurons in candidates]
-        chosen = np.choose(np.argmax(gains, axis=0), candidates)
-        return take(self._children(branches, chosen), can_split.repeat(2))
+        self.give_up(branches, ~can_split)
+        scores = np.where(splittable, np.nan_to_num(self._scores(branches, dual, trace, arguments)), -np.inf)
+        candidates = _best_by_turns(scores)
+        gains = [self._gain(self._children(branches, neurons, points)) for neurons in candidates]
+        children = self._children(branches, np.choose(np.argmax(gains, axis=0), candidates), points)
+        return children if can_split.all() else children.take(can_split.repeat(2))
 
-    def _splittable(self, branches: Branches) -> Array:
-        lower, upper = branches["lower"], branches["upper"]
-        splittable = np.where(self._is_relu[:, None], (lower < 0) & (upper > 0), upper - lower > _NARROWEST)
-        splittable[self._rows] = False
-        return splittable
+    def _split_points(self, branches: Splits, dual: Dual) -> Array:
+        points = np.full(branches.lower.shape, np.nan, np.float32)
+        for index, relaxation in dual.relaxations.items():
+            points[self._arguments[index]] = self._get(relaxation.split_points())
+        return points
 
-    def _scores(self, branches: Branches, trace: Trace, arguments: list[Array]) -> tuple[Array, Array]:
-        """Two estimates of what each neuron's relaxation costs the bound."""
-        get = self._root.fast.arrays.get
-        first, second = np.zeros((2, *branches["lower"].shape), np.float32)
-        for index, line in trace.lines.items():
-            part, weights = self._slices[index], get(trace.coefficients[index])
-            lower, upper, offset = branches["lower"][part], branches["upper"][part], get(line.offset)
-            if self._is_relu[part.start]:
-                first[part] = -weights * offset
-                second[part] = abs(weights) * (-lower * upper) / (upper - lower + 1e-30)
-                continue
-            function = self._root.circuit.stages[index].function
-            assert function is not None
-            points = np.stack([lower, upper, (lower + upper) / 2, np.clip(arguments[index], lower, upper)])
-            gaps = weights * (FUNCTIONS[function](points) - get(line.slope) * points - offset)
-            first[part], second[part] = gaps[:-1].max(axis=0), gaps[-1]
-        return first, second
+    def _scores(self, branches: Splits, dual: Dual, trace: Trace, arguments: list[Array]) -> Array:
+        scores = np.zeros((2, *branches.lower.shape), np.float32)
+        for index, plane in trace.planes.items():
+            estimates = dual.relaxations[index].split_scores(trace.coefficients[index], plane, arguments[index])
+            scores[0, self._arguments[index]], scores[1, self._arguments[index]] = map(self._get, estimates)
+        return scores
 
-    def _gain(self, branches: Branches, neurons: Array) -> Array:
-        children = self._children(branches, neurons)
-        values = self._root.fast.arrays.get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
+    def _gain(self, children: Splits) -> Array:
+        values = self._get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
         return np.asarray(_BETTER_HALF * values.max(axis=1) + (1 - _BETTER_HALF) * values.min(axis=1))
 
-    def _children(self, branches: Branches, neurons: Array) -> Branches:
-        parents = np.arange(len(neurons))
-        lower, upper = branches["lower"][neurons, parents], branches["upper"][neurons, parents]
-        cut = np.where(self._is_relu[neurons], 0, (lower + upper) / 2)
-        children = {name: values.repeat(2, axis=-1) for name, values in branches.items()}
-        for child, name, side in ((2 * parents, "upper", 1), (2 * parents + 1, "lower", -1)):
-            children[name][neurons, child], children["sides"][neurons, child] = cut, side
-            children["multipliers"][neurons, child] = 0
-        children["share"] /= 2
+    def _children(self, branches: Splits, neurons: Array, points: Array) -> Splits:
+        parents, children = np.arange(len(neurons)), branches.doubled()
+        for child, limits, side in ((2 * parents, children.upper, 1), (2 * parents + 1, children.lower, -1)):
+            limits[neurons, child], children.sides[neurons, child] = points[neurons, parents], side
+            children.multipliers[neurons, child] = 0
         return children
 
 
-def _best_by_turns(scores: list[Array], turns: int) -> list[Array]:
-    """Each score in turn names its best neuron for each branch, other than those already named. Uses up the scores."""
+def _best_by_turns(scores: Array) -> list[Array]:
+    """Each score [elements, branches] in turn names its best for each branch, other than those already named."""
     named: list[Array] = []
-    everyone = np.arange(scores[0].shape[1])
-    for turn in range(turns):
-        score = scores[turn % len(scores)]
+    everyone = np.arange(scores.shape[2])
+    for score in scores:
         best = score.argmax(axis=0)
         named.append(np.where(np.isfinite(score[best, everyone]), best, named[0]) if named else best)
-        for each in scores:
-            each[best, everyone] = -np.inf
+        scores[:, best, everyone] = -np.inf
     return named

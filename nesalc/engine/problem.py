@@ -8,31 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from nesalc import ops
+from nesalc.analysis.evaluate import evaluate, evaluate_exactly
+from nesalc.analysis.region import enclosing_box
 from nesalc.bounds.circuit import Circuit, build_circuit
 from nesalc.bounds.maxima import bounds_through_maxima
-from nesalc.bounds.sweep import Bounds
-from nesalc.bounds.twins import kin_of, with_differences
+from nesalc.bounds.twins import twin_labels, with_differences
 from nesalc.engine.cases import Cases, cases_of
-from nesalc.engine.chart import Chart
-from nesalc.engine.implied import implied_box
+from nesalc.engine.implied import with_norm_boxes
+from nesalc.engine.steps import Refuted
+from nesalc.engine.substitution import Substitution, substitution_for
+from nesalc.floats.rounding import Bounds
 from nesalc.ir import graph
-from nesalc.ir.box import Box
-from nesalc.ir.evaluate import evaluate, evaluate_exactly
+from nesalc.ir.box import Box, split_box
 from nesalc.ir.exact import Array
-from nesalc.ir.expand import expand
-from nesalc.ir.nodes import Node, Term
-from nesalc.ir.query import Point, Query
+from nesalc.ir.nodes import FALSE, Affine, Formula, Node, Term
+from nesalc.ir.query import Query
 from nesalc.replay.confirm import as_point, confirm, snap_into, witness_near
 
 # A step this far towards the box's middle keeps rounded sums of variables inside their bounds.
 _INWARD = 2.0**-14
-
-
-class Found(Exception):
-    """Ends every search at once, with a confirmed counterexample."""
-
-    def __init__(self, witness: Point) -> None:
-        self.witness = witness
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,36 +36,43 @@ class Problem:
 
     query: Query
     region: Box  # On the query's own inputs.
-    chart: Chart
+    substitution: Substitution
     stated_rows: Node
     cases: Cases
 
     @staticmethod
-    def of(query: Query, region: Box, chart: Chart) -> Problem:
-        return Problem(query, region, chart, *cases_of(chart.rest))
+    def of(query: Query, region: Formula) -> Problem | None:
+        """None if the region is plainly empty."""
+        substitution = substitution_for(query.inputs, with_norm_boxes(region))
+        if substitution.box.is_empty or substitution.rest == FALSE:
+            return None
+        is_plain = substitution.inputs == substitution.variables
+        box = substitution.box if is_plain else split_box(region, query.inputs)[0]
+        return Problem(query, box, substitution, *cases_of(substitution.rest))
 
     @cached_property
     def rows(self) -> Node:
-        """In affine maps and activations alone."""
-        return graph.rewrite([self.stated_rows], expand)[0]
+        """In affine maps and primitive operators alone."""
+        return graph.rewrite([self.stated_rows], ops.expand)[0]
 
     @cached_property
     def box(self) -> Bounds:
-        """As columns. A variable that no row reads needs no more than one value."""
-        lower, upper = implied_box(self.chart)
-        idle = ~(np.isfinite(lower) & np.isfinite(upper))
-        if idle.any():
-            idle &= ~self._read
-        value = np.clip(0, lower, upper)
-        return Bounds(np.where(idle, value, lower)[:, None], np.where(idle, value, upper)[:, None])
+        """As columns. Other rows may close an open side, and a variable that no row reads needs only one value."""
+        lower, upper = self.substitution.box.lower, self.substitution.box.upper
+        if not np.isfinite([lower, upper]).all():
+            implied = enclosing_box(self.substitution.formula, (self.substitution.variables,))
+            lower, upper = np.minimum(implied.lower, implied.upper), implied.upper
+            idle, value = ~np.isfinite([lower, upper]).all(axis=0) & ~self._read(), np.clip(0, lower, upper)
+            lower, upper = np.where(idle, value, lower), np.where(idle, value, upper)
+        return Bounds(lower[:, None], upper[:, None])
 
-    @property
     def _read(self) -> Array:
-        read = np.zeros(self.chart.variables.size, dtype=bool)
-        for stage in self.circuit.stages:
-            for source, operator in stage.links:
-                if source == 0:
-                    read |= operator.magnitude.pull(np.ones((stage.size, 1)))[:, 0] != 0
+        variables = self.substitution.variables
+        read = np.full(variables.size, self.rows == variables)
+        for term in graph.walk([self.rows]):
+            if variables in term.children:
+                place = term.children.index(variables)
+                read[term.terms[place][0].columns if isinstance(term, Affine) else slice(None)] = True
         return read
 
     @property
@@ -78,37 +80,37 @@ class Problem:
         return bool(np.isfinite(self.box).all())
 
     @cached_property
-    def _circuit_and_places(self) -> tuple[Circuit, dict[Term, int]]:
-        return build_circuit(self.chart.variables, self.rows, kin_of(self.rows))
+    def circuit_and_places(self) -> tuple[Circuit, dict[Term, int]]:
+        return build_circuit(self.substitution.variables, self.rows, twin_labels(self.rows))
 
     @property
     def circuit(self) -> Circuit:
-        return self._circuit_and_places[0]
+        return self.circuit_and_places[0]
 
     @cached_property
     def known(self) -> list[Bounds] | None:
         """Bounds on the circuit's stages that it would not find itself."""
-        return bounds_through_maxima(self.chart.variables, self.stated_rows, self.box, *self._circuit_and_places)
+        return bounds_through_maxima(self.substitution.variables, self.stated_rows, self.box, *self.circuit_and_places)
 
     @cached_property
     def differential(self) -> Circuit | None:
         """The same rows with twin calls bounded by their difference, if there are any."""
         rows = with_differences(self.rows)
-        return None if rows is None else build_circuit(self.chart.variables, rows)[0]
+        return None if rows is None else build_circuit(self.substitution.variables, rows)[0]
 
-    def offer(self, values: Array) -> None:
-        """Raise `Found` if a counterexample lies at or next to these values of the variables."""
-        chart, query = self.chart, self.query
+    def refutation_near(self, values: Array) -> Refuted | None:
+        """A counterexample at or next to these values of the variables."""
+        query, variables, inputs = self.query, self.substitution.variables, self.substitution.inputs
         candidates = [values]
-        if chart.inputs != chart.variables or len(self.cases.common) > 1:
+        if inputs != variables or len(self.cases.common) > 1:
             lower, upper = (np.where(np.isfinite(side[:, 0]), side[:, 0], values) for side in self.box)
             candidates.append(values + _INWARD * ((lower + upper) / 2 - values))
         for candidate in candidates:
-            inputs = evaluate([chart.inputs], {chart.variables: candidate[:, None]})[chart.inputs][:, 0]
-            if (witness := witness_near(query, self.region, inputs)) is not None:
-                raise Found(witness)
-        if chart.inputs != chart.variables:
-            exact: dict[Term, Any] = {chart.variables: snap_into(chart.box, values, np.float64)}
-            evaluate_exactly([chart.inputs], exact)
-            if confirm(query, witness := as_point(query.inputs, exact[chart.inputs])):
-                raise Found(witness)
+            point = evaluate([inputs], {variables: candidate[:, None]})[inputs][:, 0]
+            if (witness := witness_near(query, self.region, point)) is not None:
+                return Refuted(witness)
+        if inputs == variables:
+            return None
+        exact: dict[Term, Any] = {variables: snap_into(self.substitution.box, values, np.float64)}
+        evaluate_exactly([inputs], exact)
+        return Refuted(witness) if confirm(query, witness := as_point(query.inputs, exact[inputs])) else None

@@ -1,17 +1,19 @@
 """Branch and bound on neurons with a linear program at each branch, for few neurons under many constraints."""
 
 import threading
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nesalc.bounds.root import Root
-from nesalc.bounds.sweep import Bounds
 from nesalc.engine.attack import Attack
 from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.problem import Problem
+from nesalc.engine.steps import Refuted
+from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
-from nesalc.lp.relaxation import Relaxation, Solution
+from nesalc.lp.relaxation import Solution, TriangleProgram
 from nesalc.outcome import Budget
 
 _DIVE = 32  # Branches that one thread takes in a row, so that each program starts from a near basis.
@@ -32,76 +34,88 @@ class _Node(NamedTuple):
     split: _Split | None = None
 
 
-def _pack(nodes: list[_Node]) -> Branches:
-    return {
-        "node": np.fromiter(nodes, object, len(nodes)),
-        "share": np.array([node.share for node in nodes]),
-        "bound": np.array([node.margin for node in nodes]),
-    }
+@dataclass
+class _Nodes(Branches):
+    nodes: Array
 
 
-class SimplexSearch(Search):
+def _pack(nodes: list[_Node]) -> _Nodes:
+    shares, margins = np.array([node.share for node in nodes]), np.array([node.margin for node in nodes])
+    return _Nodes(shares, margins, np.fromiter(nodes, object, len(nodes)))
+
+
+class SimplexSearch(Search[_Nodes]):
+    name, shares_are_volumes = "linear programs", False
+
     def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
         self._problem, self._root, self._attack = problem, root, attack
         self._own = threading.local()
         # What splits of each neuron have gained for each unit of loss, by side.
-        neurons = sum(root.circuit.stages[index].size for index in root.undecided)
+        neurons = sum(root.circuit.stages[index].size for index in root.unstable)
         self._gains, self._splits = np.zeros((2, neurons, 2))
         super().__init__(_pack([_Node(int(case), 1 / len(problem.cases)) for case in cases]), batch=1)
 
-    def _program(self, case: int) -> Relaxation:
+    def _program(self, case: int) -> TriangleProgram:
         if getattr(self._own, "case", None) != case:
             root, get = self._root, self._root.sweep.circuit.arrays.get
             errors = [np.zeros(0), *map(get, root.sweep.errors[1:])]
-            self._own.program = Relaxation(root.circuit, root.bounds, errors, self._problem.cases.rows_of(case))
+            self._own.program = TriangleProgram(root.circuit, root.bounds, errors, self._problem.cases.rows_of(case))
             self._own.case = case
-        program: Relaxation = self._own.program
+        program: TriangleProgram = self._own.program
         return program
 
-    def expand(self, branches: Branches, budget: Budget) -> Branches:
-        stack: list[_Node] = list(branches["node"])
+    def expand(self, branches: _Nodes, budget: Budget) -> _Nodes | Refuted:
+        stack: list[_Node] = list(branches.nodes)
         for _ in range(_DIVE):
-            if stack:
-                stack += self._children(stack.pop(), budget)
+            if isinstance(children := self._children(stack.pop(), budget) if stack else [], Refuted):
+                return children
+            stack += children
         return _pack(stack)
 
-    def _children(self, node: _Node, budget: Budget) -> list[_Node]:
+    def _children(self, node: _Node, budget: Budget) -> list[_Node] | Refuted:
         program = self._program(node.case)
         program.restrict(node.bounds or program.first_bounds)
-        is_closed, solution = self._solve(program, budget)
+        is_closed, solution = program.solve(budget)
         if node.split is not None and (is_closed or solution is not None) and np.isfinite(node.margin):
             self._learn(node.split, (0 if solution is None else min(solution.margin, 0)) - node.margin)
         if not is_closed and node.bounds is None:
-            self._scout(program, node, solution, budget)
-            is_closed, solution = self._solve(program, budget) if program.tighten(budget) else (True, None)
-        return [] if is_closed else self._split(node, program.bounds, solution)
+            if found := self._scout(program, node, solution, budget):
+                return found
+            is_closed, solution = program.solve(budget) if program.tighten(budget) else (True, None)
+        if is_closed:
+            return []
+        if not (children := self._split(node, program.bounds, solution)):
+            self.give_up(_pack([node]), np.zeros(1, int))
+        return self._try(solution, is_last=not children) or children
 
-    def _scout(self, program: Relaxation, node: _Node, solution: Solution | None, budget: Budget) -> None:
+    def _scout(
+        self, program: TriangleProgram, node: _Node, solution: Solution | None, budget: Budget
+    ) -> Refuted | None:
         """One dive for a counterexample, far cheaper than the tightening that it may spare. It proves nothing."""
-        for _ in range(_DIVE):
-            if solution is None or not self._losses(program.bounds, solution).any():
+        for _ in range(_DIVE * self._attack.is_on):
+            if found := self._try(solution, is_last=False):
+                return found
+            if solution is None or not (children := self._split(node, program.bounds, solution)):
                 break
-            node = self._split(node, program.bounds, solution)[-1]
+            node = children[-1]
             program.restrict(node.bounds or program.first_bounds)
-            _, solution = self._solve(program, budget)
+            _, solution = program.solve(budget)
         program.restrict(program.first_bounds)
+        return None
 
-    def _solve(self, program: Relaxation, budget: Budget) -> tuple[bool, Solution | None]:
-        is_closed, solution = program.solve(budget)
-        if solution is not None:
-            self._attack.try_points(solution.variables[:, None], self._problem.box)
-        return is_closed, solution
+    def _try(self, solution: Solution | None, is_last: bool) -> Refuted | None:
+        if solution is None or not self._attack.is_on:
+            return None
+        found = self._attack.try_points(solution.variables[:, None], self._problem.box)
+        return found or (self._problem.refutation_near(solution.variables) if is_last else None)
 
     def _learn(self, split: _Split, gain: float) -> None:
         self._gains[split.neuron, split.side] += max(gain, 0) / split.loss
         self._splits[split.neuron, split.side] += 1
 
     def _split(self, node: _Node, bounds: Bounds, solution: Solution | None) -> list[_Node]:
-        losses = self._losses(bounds, solution)
+        losses = np.nan_to_num(self._losses(bounds, solution))
         if not losses.any():
-            if solution is not None:
-                self._problem.offer(solution.variables)
-            self.stuck.append(node.share)
             return []
         rates = np.where(self._splits > 0, self._gains / self._splits.clip(min=1), 1) + 1e-6
         neuron = int((losses * np.sqrt(rates.prod(axis=1))).argmax())

@@ -4,17 +4,17 @@ A branch costs as much as hundreds of plain ones. But a counterexample can lie o
 loose, so the neurons' ranges shrink, which tightens the relaxations, and so on: often no split is needed at all.
 """
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from nesalc.bounds.arrays import singles_below
 from nesalc.bounds.dual import Pace
 from nesalc.bounds.root import Root
 from nesalc.engine.attack import Attack
-from nesalc.engine.frontier import Branches, count, take
-from nesalc.engine.neurons import NeuronSearch
+from nesalc.engine.neurons import NeuronSearch, Splits
 from nesalc.engine.problem import Problem
+from nesalc.engine.steps import Refuted
+from nesalc.floats.rounding import Bounds, singles_below
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 
@@ -24,38 +24,42 @@ _LEAST_GAIN = 0.1  # A round that closes less of a branch's gap is followed by a
 
 
 class TighteningSearch(NeuronSearch):
+    name = "tightening"
+
     def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
         super().__init__(problem, root, cases, attack)
         self.batch = 1
 
-    def expand(self, branches: Branches, budget: Budget) -> Branches:
-        if not count(branch := self._open_with_cuts(branches, _CASE_PACE, budget)):
+    def expand(self, branches: Splits, budget: Budget) -> Splits | Refuted:
+        if not len(branch := self._open_with_cuts(branches, _CASE_PACE, budget)):
             return branch
-        gap = -branch["bound"][0]
-        for index in self._root.undecided:
+        gap = -branch.bound[0]
+        for index in self._root.unstable:
             self._tighten_stage(branch, index, budget)
-            if (branch["lower"] > branch["upper"])[self._slices[index]].any():
-                return take(branch, slice(0))
+            if (branch.lower > branch.upper)[self._arguments[index]].any():
+                return branch.take(slice(0))
         branch = self._still_open(branch, _CASE_PACE)
-        if not count(branch) or -branch["bound"][0] < (1 - _LEAST_GAIN) * gap:
+        if not len(branch) or -branch.bound[0] < (1 - _LEAST_GAIN) * gap:
             return branch
         return self._split(branch)
 
-    def _tighten_stage(self, branch: Branches, index: int, budget: Budget) -> None:
-        part = self._slices[index]
-        neurons = np.flatnonzero(self._splittable(branch)[part])
-        step = max(8, self._root.circuit.chunk // 2)
+    def _tighten_stage(self, branch: Splits, index: int, budget: Budget) -> None:
+        circuit, part = self._root.circuit, self._arguments[index]
+        lower, upper = bounds = Bounds(branch.lower[part], branch.upper[part])
+        points = circuit.stages[index].relax(circuit.arrays, bounds).split_points()
+        neurons, step = np.flatnonzero((lower < points) & (points < upper)), max(8, circuit.chunk // 2)
         for start in range(0, len(neurons), step):
             budget.check()
             chosen = neurons[start : start + step]
-            lower, negated_upper = np.split(singles_below(self._least(branch, index, chosen)), 2)
-            for name, found, keep in (("lower", lower, np.maximum), ("upper", -negated_upper, np.minimum)):
-                branch[name][part][chosen, 0] = keep(branch[name][part][chosen, 0], found)
+            least, negated_most = np.split(singles_below(self._least(branch, index, chosen))[:, None], 2)
+            lower[chosen], upper[chosen] = np.fmax(lower[chosen], least), np.fmin(upper[chosen], -negated_most)
 
-    def _least(self, branch: Branches, index: int, neurons: Array) -> Array:
-        """Lower bounds on these neurons' arguments, and then on their negations."""
+    def _least(self, branch: Splits, index: int, neurons: Array) -> Array:
+        """Lower bounds on these elements of an argument, and then on their negations."""
         objective = {index: self._root.both_signs(index, neurons)}
-        spread = {name: branch[name].repeat(2 * len(neurons), axis=1) for name in ("sides", "knobs", "multipliers")}
-        dual = partial(self._dual, branch | spread, objective=objective)
-        setting, _ = dual().ascend(self._setting(spread), _NEURON_PACE)
-        return self._root.fast.arrays.get(dual(exact=True).certify(setting, self._root.sweep.errors))
+        sides, multipliers, tilts = (
+            each.repeat(2 * len(neurons), axis=1) for each in (branch.sides, branch.multipliers, branch.tilts)
+        )
+        spread = replace(branch, sides=sides, multipliers=multipliers, tilts=tilts)
+        setting, _ = self._dual(spread, False, objective).ascend(self._setting(spread), _NEURON_PACE)
+        return self._get(self._dual(spread, True, objective).certify(setting, self._root.sweep))

@@ -1,15 +1,20 @@
 """Constructors of vector nodes. They fold constants and flatten nested affine maps, all exactly."""
 
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Activation, Affine, Conv, Dense, Formula, Function, Input, Max, Node, Select
+from nesalc.ir.nodes import FALSE, TRUE, Affine, Apply, Conv, Dense, Formula, Input, Node, Op, Select
 from nesalc.ir.sparse import Sparse
 
 Terms = tuple[tuple[Sparse, Node], ...]
+
+# The operators that these constructors fold. `abs`, `min` and max pooling are built from a maximum.
+RELU, MUL = Op("relu"), Op("mul")
+SQUARE = Op("power", (Fraction(2),))
 
 
 def constant(value: Exact) -> Node:
@@ -107,15 +112,25 @@ def conv(weight: Exact, geometry: Geometry, node: Node, transposed: bool = False
     return constant(weight.bilinear(value.reshape((-1, 1)), product))
 
 
-def activation(function: Function, node: Node) -> Node:
-    value = value_of(node)
-    if function is Function.RELU and value is not None:
+def apply(op: Op, *operands: Node) -> Node:
+    if op == MUL:
+        return multiply(*operands)
+    value = value_of(operands[0])
+    if op == RELU and value is not None:
         return constant(value.maximum(Exact.zeros(1)))
-    return Activation(node, function)
+    return largest(operands[0], op.width) if op.name == "max" else Apply(op, operands)
 
 
 def relu(node: Node) -> Node:
-    return activation(Function.RELU, node)
+    return apply(RELU, node)
+
+
+def multiply(left: Node, right: Node) -> Node:
+    """Element by element."""
+    for factor, other in ((left, right), (right, left)):
+        if (value := value_of(factor)) is not None:
+            return scale(other, value)
+    return Apply(SQUARE, (left,)) if left == right else Apply(MUL, (left, right))
 
 
 def largest(node: Node, width: int) -> Node:
@@ -123,7 +138,7 @@ def largest(node: Node, width: int) -> Node:
     value = value_of(node)
     if value is not None:
         return constant(value.reshape((-1, width)).max(axis=1))
-    return node if width == 1 else Max(node, width)
+    return node if width == 1 else Apply(Op("max", width=width, reduces=True), (node,))
 
 
 def maximum(left: Node, right: Node) -> Node:

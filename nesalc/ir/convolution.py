@@ -29,7 +29,7 @@ class Geometry:
     dilations: Pair = (1, 1)
     groups: int = 1
 
-    def apply(self, weight: Any, images: Any, xp: Any = np) -> Any:
+    def apply(self, weight: Any, images: Any, xp: Any = np) -> Array:
         batch = images.shape[1]
         images = images.reshape(*self.source, batch)
         shape = (self.source[0], math.prod(self.kernel), *self.target[1:], batch)
@@ -37,15 +37,16 @@ class Geometry:
         for tap, source, target in self._taps():
             patches[:, tap, target[0], target[1]] = images[:, source[0], source[1]]
         filters = weight.reshape(self.groups, self.target[0] // self.groups, -1)
-        return (filters @ patches.reshape(self.groups, filters.shape[2], -1)).reshape(-1, batch)
+        result: Array = filters @ patches.reshape(self.groups, filters.shape[2], -1)
+        return result.reshape(-1, batch)
 
-    def adjoint(self, weight: Any, images: Any, xp: Any = np) -> Any:
+    def adjoint(self, weight: Any, images: Any, xp: Any = np) -> Array:
         """The product with the transposed matrix, from `target` to `source`."""
         batch = images.shape[1]
         filters = weight.reshape(self.groups, self.target[0] // self.groups, -1)
         patches = filters.mT @ images.reshape(self.groups, filters.shape[1], -1)
         patches = patches.reshape(self.source[0], -1, *self.target[1:], batch)
-        result = xp.zeros((*self.source, batch), dtype=images.dtype, device=images.device)
+        result: Array = xp.zeros((*self.source, batch), dtype=images.dtype, device=images.device)
         for tap, source, target in self._taps():
             result[:, source[0], source[1]] += patches[:, tap, target[0], target[1]]
         return result.reshape(-1, batch)

@@ -98,6 +98,13 @@ class Exact:
             quotients = [_divide(value, self._denominator) for value in self._values.flat]
             return np.array(quotients).reshape(self.shape)
 
+    @cached_property
+    def signed_floats(self) -> Array:
+        """Like `floats`, but zero only where the value is. What is smaller than 2^-1000 becomes that."""
+        if self._denominator is None or self._denominator.bit_length() < 1000:
+            return self.floats
+        return np.asarray(self.signs() * np.maximum(abs(self.floats), 2.0**-1000))
+
     def rounded_down(self, dtype: type[np.floating[Any]] = np.float64) -> Array:
         """The largest floats of this type that are at most these values."""
         with np.errstate(over="ignore"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from nesalc.ir import build, logic
-from nesalc.ir.nodes import Activation, Affine, And, Atom, Conv, Dense, Max, Or, Select, Term, Unary
+from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Or, Select, Term, Unary
 
 T = TypeVar("T", bound=Term)
 
@@ -54,10 +54,8 @@ def _with_children(term: Term, children: list[Any]) -> Term:
             return build.dense(term.weight, children[0])
         case Conv():
             return build.conv(term.weight, term.geometry, children[0], term.transposed)
-        case Activation():
-            return build.activation(term.function, children[0])
-        case Max():
-            return build.largest(children[0], term.width)
+        case Apply():
+            return build.apply(term.op, *children)
         case Unary():
             return dataclasses.replace(term, operand=children[0])
         case Select():

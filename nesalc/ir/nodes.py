@@ -9,10 +9,13 @@ from __future__ import annotations
 import hashlib
 import math
 from dataclasses import dataclass
-from enum import StrEnum
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
 
 from nesalc.ir.convolution import Geometry
-from nesalc.ir.exact import Exact
+from nesalc.ir.exact import Array, Exact
 from nesalc.ir.sparse import Sparse
 
 
@@ -106,6 +109,10 @@ class Dense(Unary):
     def attributes(self) -> tuple[object, ...]:
         return (self.weight.key,)
 
+    def product(self, weight: Array, columns: Array) -> Array:
+        """With floats in place of the weights."""
+        return np.asarray(weight @ columns)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conv(Unary):
@@ -122,48 +129,43 @@ class Conv(Unary):
     def attributes(self) -> tuple[object, ...]:
         return self.weight.key, self.geometry, self.transposed
 
-
-class Function(StrEnum):
-    RELU = "relu"
-    SIGMOID = "sigmoid"
-    TANH = "tanh"
-    # These three arise only where `expand` takes a softmax apart.
-    EXP = "exp"
-    LOG = "log"
-    RECIPROCAL = "reciprocal"
+    def product(self, weight: Array, columns: Array) -> Array:
+        return np.asarray((self.geometry.adjoint if self.transposed else self.geometry.apply)(weight, columns))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Activation(Unary):
-    function: Function
+@dataclass(frozen=True)
+class Op:
+    """The name and exact attributes of an operator. What it means is in `nesalc.ops`."""
 
-    def attributes(self) -> tuple[object, ...]:
-        return (self.function.value,)
+    name: str
+    parameters: tuple[Fraction, ...] = ()
+    width: int = 1  # It acts on each run of so many elements.
+    reduces: bool = False  # A run gives one result, and not one for each of its elements.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", tuple(map(Fraction, self.parameters)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Max(Unary):
-    """The largest of each run of `width` elements. `abs`, `min` and max pooling are built from it."""
-
-    width: int
+class Apply(Node):
+    op: Op
+    operands: tuple[Node, ...]  # All of one size.
 
     @property
+    def operand(self) -> Node:
+        (only,) = self.operands
+        return only
+
+    @cached_property
     def size(self) -> int:
-        return self.operand.size // self.width
+        return self.operands[0].size // (self.op.width if self.op.reduces else 1)
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.operands
 
     def attributes(self) -> tuple[object, ...]:
-        return (self.width,)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Softmax(Unary):
-    """The softmax, or its logarithm, of each run of `width` elements."""
-
-    width: int
-    log: bool = False
-
-    def attributes(self) -> tuple[object, ...]:
-        return self.width, self.log
+        return self.op.name, self.op.parameters, int(self.op.width), self.op.reduces
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,19 +5,18 @@ from fractions import Fraction
 from nesalc.ir import graph
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import (
-    Activation,
     Affine,
     And,
+    Apply,
     Atom,
     Conv,
     Dense,
+    Formula,
     Input,
     Junction,
-    Max,
     Node,
     Output,
     Select,
-    Softmax,
     Term,
 )
 from nesalc.ir.query import Query
@@ -26,9 +25,9 @@ from nesalc.ir.sparse import Sparse
 _MOST_SHOWN = 32
 
 
-def print_query(query: Query) -> str:
+def print_query(query: Query, violation: Formula) -> str:
     roles = {"precondition": query.precondition, "premise": query.premise, "goal": query.goal}
-    parts = {**roles, "violation": query.violation}
+    parts = {**roles, "violation": violation}
     reported = [tensor.node for tensor in query.outputs.values()]
     called = [node for call in query.calls for node in (*call.arguments, *call.results)]
     names: dict[Term, str] = {each: each.name for each in query.inputs}
@@ -58,12 +57,9 @@ def _definition(term: Term, operands: list[str]) -> str:
         case Conv():
             name = "conv_transpose" if term.transposed else "conv"
             return f"{name}({constant_text(term.weight)}, {operands[0]}, {term.geometry})"
-        case Activation():
-            return f"{term.function}({operands[0]})"
-        case Max():
-            return f"max({operands[0]}, width={term.width})"
-        case Softmax():
-            return f"{'log_' * term.log}softmax({operands[0]}, width={term.width})"
+        case Apply(op=op):
+            attributes = [*map(number_text, op.parameters), *[f"width={op.width}"] * (op.width > 1)]
+            return f"{op.name}({', '.join([*operands, *attributes])})"
         case Output():
             return f"result({operands[0]})"
         case Select():

@@ -10,7 +10,6 @@ from nesalc.diagnostics import Span
 from nesalc.ir import graph, logic
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
-from nesalc.ir.simplify import simplify
 from nesalc.ir.tensor import Tensor
 
 # A value for each input of a query, by name, as a flat vector.
@@ -66,11 +65,6 @@ class Query:
     def negation(self) -> Formula:
         """What a counterexample satisfies, as the user wrote it."""
         return logic.conjoin([self.precondition, self.premise, logic.negate(self.goal)])
-
-    @cached_property
-    def violation(self) -> Formula:
-        """The same condition with its sugar removed: what solvers and targets work on."""
-        return simplify(self.negation)
 
 
 @dataclass(frozen=True)

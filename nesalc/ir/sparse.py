@@ -96,10 +96,13 @@ class Sparse:
 
     def multiply(self, values: Array, columns: Array) -> Array:
         """The product with `columns` [width, batch] in floats, with `values` in place of the entries."""
-        products = values[:, None] * columns[self.columns]
-        result = np.zeros((self.height, columns.shape[1]))
+        return self.row_sums(values[:, None] * columns[self.columns])
+
+    def row_sums(self, entries: Array) -> Array:
+        """From floats [entries, ...] to [height, ...]."""
+        result = np.zeros((self.height, *entries.shape[1:]))
         filled = np.flatnonzero(self.row_counts)
-        result[filled] = products if len(filled) == self.count else np.add.reduceat(products, self.row_starts[filled])
+        result[filled] = entries if len(filled) == self.count else np.add.reduceat(entries, self.row_starts[filled])
         return result
 
     def __matmul__(self, inner: Sparse) -> Sparse:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nesalc.ir import build
 from nesalc.ir.exact import Array, Exact, Shape
-from nesalc.ir.nodes import Function, Input, Node
+from nesalc.ir.nodes import Input, Node, Op
 from nesalc.ir.sparse import Sparse
 
 
@@ -142,5 +142,7 @@ class Tensor:
     def __abs__(self) -> Tensor:
         return self.maximum(-self)
 
-    def apply(self, function: Function) -> Tensor:
-        return Tensor(build.activation(function, self.node), self.shape)
+    def apply(self, op: Op, *others: Tensor) -> Tensor:
+        """An operator that keeps the shape, on operands that broadcast. `ops.apply` also folds constants."""
+        shape = np.broadcast_shapes(self.shape, *(other.shape for other in others))
+        return Tensor(build.apply(op, *(each.broadcast_to(shape).node for each in (self, *others))), shape)

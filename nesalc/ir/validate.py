@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nesalc.ir import graph
-from nesalc.ir.nodes import Affine, Conv, Dense, Input, Max, Node, Select, Softmax, Term
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Select, Term
 from nesalc.ir.query import Query
 from nesalc.ir.sparse import Sparse
 
@@ -49,8 +49,8 @@ def _fits_its_operands(term: Term) -> bool:
             filters = (shape.target[0], shape.source[0] // shape.groups, *shape.kernel)
             image = shape.target if term.transposed else shape.source
             return term.weight.shape == filters and math.prod(image) == term.operand.size
-        case Max() | Softmax():
-            return term.operand.size % term.width == 0
+        case Apply():
+            return len({each.size for each in term.operands}) == 1 and term.operands[0].size % term.op.width == 0
         case Select():
             return term.then.size == term.otherwise.size
     return True

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nesalc import ops
 from nesalc.ir import build, logic
-from nesalc.ir.evaluate import FUNCTIONS
+from nesalc.ir.build import RELU
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Activation, Formula, Function, Input, Node, Softmax, Term
+from nesalc.ir.nodes import Apply, Formula, Input, Node, Op, Term
 from nesalc.ir.tensor import Tensor
 
 _GRID = 2.0**-24  # Numbers are multiples of it, so that their sums are exact and their digits few.
@@ -25,7 +26,7 @@ class _Curve:
     negative_only: bool = False
 
 
-_SIGMOID = _Curve(FUNCTIONS[Function.SIGMOID])
+_SIGMOID = _Curve(ops.of(Op("sigmoid")).value)
 _SOFTPLUS = _Curve(lambda x: np.logaddexp(x, 0), final_slope=1.0)
 _EXP = _Curve(np.exp, negative_only=True)
 
@@ -41,29 +42,29 @@ class Envelopes:
 
     def __call__(self, term: Term) -> Term:
         match term:
-            case Activation(function=Function.SIGMOID):
+            case Apply(op=Op("sigmoid")):
                 return self._enclose(_SIGMOID, Tensor(term.operand, (term.size,))).node
-            case Activation(function=Function.TANH):
+            case Apply(op=Op("tanh")):
                 doubled = Tensor(term.operand, (term.size,)) * Exact.of(2)
                 return (self._enclose(_SIGMOID, doubled) * Exact.of(2) - Tensor.constant(1)).node
-            case Softmax():
+            case Apply(op=Op("softmax" | "log_softmax")):
                 return self._softmax(term)
         return term
 
-    def _softmax(self, node: Softmax) -> Node:
+    def _softmax(self, node: Apply) -> Node:
         """The logarithm of the denominator is a tournament, with log(exp(a) + exp(b)) = b + softplus(a - b)."""
-        field = logits = Tensor(node.operand, (node.size // node.width, node.width))
+        field = logits = Tensor(node.operand, (node.size // node.op.width, node.op.width))
         while (width := field.shape[1]) > 1:
             first, second = field[:, : width - 1 : 2], field[:, 1::2]
             sums = second + self._enclose(_SOFTPLUS, first - second)
             field = Tensor.join([sums, field[:, -1:]], np.hstack) if width % 2 else sums
         logarithms = logits - field
-        return (logarithms if node.log else self._enclose(_EXP, logarithms)).node
+        return (logarithms if node.op.name == "log_softmax" else self._enclose(_EXP, logarithms)).node
 
     def _enclose(self, curve: _Curve, argument: Tensor) -> Tensor:
         knots = -self._knots[::-1] if curve.negative_only else np.union1d(-self._knots, self._knots)
         start, bends, error = _broken_line(curve, knots)
-        hinges = (Tensor(argument.node, (argument.size, 1)) - Tensor.constant(knots)).apply(Function.RELU)
+        hinges = (Tensor(argument.node, (argument.size, 1)) - Tensor.constant(knots)).apply(RELU)
         line = (hinges * Exact(bends)).sum([1]) + Tensor.constant(start)
         return (line + self._error(argument.size, error)).reshape(argument.shape)
 

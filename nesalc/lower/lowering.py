@@ -5,15 +5,16 @@ from itertools import count
 
 import numpy as np
 
-from nesalc.bounds.interval import Interval
+from nesalc import ops
+from nesalc.analysis.interval import Interval
+from nesalc.analysis.region import coarsen
 from nesalc.ir import graph
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Activation, Affine, And, Atom, Conv, Dense, Formula, Function, Node, Output, Term
+from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Formula, Node, Output, Term
 from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows, Tests
 from nesalc.lower.problem import Problem
 from nesalc.lower.pruning import prune
-from nesalc.lower.region import coarsen
 
 
 def lower(problem: Problem, bounded: bool = True) -> Circuit:
@@ -92,7 +93,7 @@ class _Builder:
                 rows, columns, taps = node.geometry.entries()
                 rows, columns = (columns, rows) if node.transposed else (rows, columns)
                 return self._product(node, rows, columns, node.weight.reshape(-1)[taps])
-            case Activation(function=Function.RELU):
+            case Apply() if ops.is_rectifier(node):
                 return self._relu(node)
             case Output():
                 return Rows.copies(self._variables(node.operand, self._labels[node]))
@@ -112,7 +113,7 @@ class _Builder:
         live = variables >= 0
         return Rows.of(node.size, rows[live], variables[live], weights[live])
 
-    def _relu(self, node: Activation) -> Rows:
+    def _relu(self, node: Apply) -> Rows:
         lower, upper = self._bounds_of(node.operand)
         unstable, label = np.flatnonzero((lower < 0) & (upper > 0)), self._labels[node]
         outputs = np.full(node.size, -1)
@@ -178,7 +179,7 @@ def _labels(problem: Problem) -> dict[Term, str]:
         relus, values = count(1), count(1)
         for term in graph.walk([root], labels):
             if term not in labels:
-                kind, numbers = ("relu", relus) if isinstance(term, Activation) else ("value", values)
+                kind, numbers = ("relu", relus) if ops.is_rectifier(term) else ("value", values)
                 labels[term] = f"{owner}.{kind}{next(numbers)}"
         labels[root] = owner
     return labels

@@ -8,17 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
-from nesalc.bounds.interval import Interval
+from nesalc import ops
+from nesalc.analysis.interval import Interval
+from nesalc.analysis.region import coarsen, enclosing_box
+from nesalc.analysis.simplify import simplify, violation
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import build, graph, logic
 from nesalc.ir.box import Box, split_box
 from nesalc.ir.exact import Exact
-from nesalc.ir.expand import max_as_relus
-from nesalc.ir.nodes import FALSE, Activation, Formula, Function, Input, Max, Node, Select, Softmax, Term
+from nesalc.ir.nodes import FALSE, Apply, Formula, Input, Node, Select, Term
 from nesalc.ir.query import Query
-from nesalc.ir.simplify import simplify
 from nesalc.lower.envelopes import Envelopes
-from nesalc.lower.region import coarsen, enclosing_box
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Problem:
     def of(query: Query) -> Problem:
         labels: dict[Node, str] = {result: call.name for call in query.calls for result in call.results}
         labels |= {tensor.node: name for name, tensor in query.outputs.items()}
-        return Problem(query.inputs, query.violation, labels)
+        return Problem(query.inputs, violation(query), labels)
 
     @cached_property
     def enclosure(self) -> Box:
@@ -51,13 +51,8 @@ class Problem:
     @cached_property
     def curves(self) -> dict[Node, str]:
         """The nodes that are not piecewise linear, with their functions' names."""
-        found: dict[Node, str] = {}
-        for term in graph.walk([self.formula]):
-            if isinstance(term, Softmax):
-                found[term] = "softmax"
-            elif isinstance(term, Activation) and term.function is not Function.RELU:
-                found[term] = term.function.value
-        return found
+        applied = (term for term in graph.walk([self.formula]) if isinstance(term, Apply))
+        return {node: node.op.name for node in applied if not ops.traits(node).piecewise_linear}
 
     def without_selects(self, bounded: bool) -> Problem:
         """An equivalent problem in which each `if` is an input that equals the branch taken."""
@@ -81,7 +76,7 @@ class Problem:
 
     def without_maxima(self) -> Problem:
         roots: list[Term] = [self.formula, *self.labels]
-        formula, *named = graph.rewrite(roots, lambda term: max_as_relus(term) if isinstance(term, Max) else term)
+        formula, *named = graph.rewrite(roots, ops.expand_maxima)
         return self._rebuilt(self.inputs, formula, named)
 
     def _ranges(self, stand_ins: Mapping[Node, Input]) -> list[Formula]:

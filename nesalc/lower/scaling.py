@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nesalc.analysis.region import coarsen
 from nesalc.ir.exact import Array
 from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows
-from nesalc.lower.region import coarsen
 
 REACH = 256.0
 MARGIN = 2.0**-10  # A hundred times Marabou's coarsest tolerance, and a thousand times that of HiGHS.

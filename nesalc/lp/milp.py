@@ -15,7 +15,7 @@ _Status = highspy.HighsModelStatus
 
 def search(scaled: Scaled, slack: float) -> Array | None:
     """Values of the variables at which the condition is true if each test may reach `slack`, or None."""
-    program = _Program(scaled, slack)
+    program = _MixedProgram(scaled, slack)
     for layer in scaled.layers:
         if isinstance(layer, Relu):
             program.add_relus(layer)
@@ -25,7 +25,7 @@ def search(scaled: Scaled, slack: float) -> Array | None:
     return program.solve()
 
 
-class _Program:
+class _MixedProgram:
     def __init__(self, scaled: Scaled, slack: float) -> None:
         self._scaled, self._slack = scaled, slack
         self._indicators: dict[Condition, int] = {}

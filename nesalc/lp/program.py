@@ -3,20 +3,23 @@
 HiGHS only suggests multipliers. Every bound is then derived from them here, with its rounding error.
 """
 
+import logging
 from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
 
-from nesalc.bounds.sweep import Bounds
+from nesalc import work
+from nesalc.floats.rounding import DOUBLE, Bounds
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 
-_EPSILON = 2.0**-52
 _OPTIONS = {"output_flag": False, "presolve": "off", "solver": "simplex", "threads": 1, "simplex_scale_strategy": 1}
 _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 _LEAST_MARGIN = -1e9
 _MARGIN = 0  # Its column.
+_WORK_PER_SOLVE, _WORK_PER_ENTRY, _PIVOTS_TO_START = 4e-4, 3e-9, 10
+_LOG = logging.getLogger(__name__)
 
 
 class Optimum(NamedTuple):
@@ -52,7 +55,7 @@ class Draft:
         self.add_entries(rows, np.full(len(rows), _MARGIN), -1.0)
 
 
-class Program:
+class LinearProgram:
     def __init__(self, draft: Draft) -> None:
         self._row, self._column, self._value = map(np.concatenate, zip(*draft.entries, strict=True))
         self._row_lower, self._row_upper, self._noise = map(np.concatenate, zip(*draft.rows, strict=True))
@@ -72,6 +75,8 @@ class Program:
         matrix.format_ = highspy.MatrixFormat.kRowwise
         matrix.start_ = np.searchsorted(positions, np.arange(program.num_row_ + 1) * width)
         matrix.index_, matrix.value_ = positions % width, np.bincount(slots, self._value)
+        # HiGHS keeps one pool for all programs, and fails any that asks for another number of threads.
+        highspy.Highs.resetGlobalScheduler(False)
         highs = highspy.Highs()
         for name, value in _OPTIONS.items():
             highs.setOptionValue(name, value)
@@ -116,7 +121,10 @@ class Program:
         highs.setOptionValue("simplex_strategy", method)
         highs.setOptionValue("time_limit", highs.getRunTime() + min(budget.remaining, 1e6))
         highs.changeColCost(column, sign)
-        highs.run()
+        if highs.run() == highspy.HighsStatus.kError:
+            _LOG.info("HiGHS failed on a linear program: %s", highs.modelStatusToString(highs.getModelStatus()))
+        pivots = max(highs.getInfoValue("simplex_iteration_count")[1], 0)
+        work.charge(_WORK_PER_SOLVE + (pivots + _PIVOTS_TO_START) * len(self._value) * _WORK_PER_ENTRY)
         status, optimum, infeasible = highs.getModelStatus(), None, False
         if status == highspy.HighsModelStatus.kOptimal:
             solution = highs.getSolution()
@@ -137,5 +145,6 @@ class Program:
         reduced[column] += sign
         least = held.sum() + np.minimum(reduced * self._lower, reduced * self._upper).sum()
         size = abs(held).sum() + abs(products) @ self._magnitude[self._column] + abs(sign) * self._magnitude[column]
-        error = _EPSILON * (len(prices) + len(reduced) + 8) * size + abs(prices) @ self._noise * 2 + 1e-200
+        error = DOUBLE.of_sum(2 * (len(prices) + len(reduced))) * size + abs(prices) @ self._noise * 2
+        error += DOUBLE.tiny * (1 + self._magnitude.sum())
         return float(least - error) if np.isfinite(least - error) else -np.inf

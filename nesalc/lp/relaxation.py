@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nesalc.bounds.arrays import Arrays
+from nesalc import ops
 from nesalc.bounds.circuit import Circuit, Stage
-from nesalc.bounds.relaxations import Relu
-from nesalc.bounds.sweep import Bounds
+from nesalc.floats.arrays import Arrays
+from nesalc.floats.rounding import Bounds
+from nesalc.ir.build import RELU
 from nesalc.ir.exact import Array
-from nesalc.lp.program import Draft, Program
+from nesalc.lp.program import Draft, LinearProgram
 from nesalc.outcome import Budget
 
 
@@ -22,7 +23,7 @@ class Solution(NamedTuple):
     losses: Array  # What the chords that hold for the ReLU cost the margin.
 
 
-class Relaxation:
+class TriangleProgram:
     """A *gate* is a ReLU's argument or, after all those, the gap between the arguments of two twin ReLUs.
 
     Each has bounds, and chords that lie above `relu` on them. The results of twins differ by at most
@@ -32,7 +33,8 @@ class Relaxation:
     def __init__(self, circuit: Circuit, bounds: Sequence[Bounds], errors: Sequence[Array], rows: Array) -> None:
         draft, stages = Draft(), circuit.stages[:-1]
         arguments = [draft.add_columns(lower[:, 0], upper[:, 0]) for lower, upper in bounds[:-1]]
-        relus = [index for index, stage in enumerate(stages) if stage.function is not None]
+        relus = [index for index, stage in enumerate(stages) if stage.operator is not None]
+        assert all(stages[index].rectifies for index in relus), "it would take another operator for a ReLU"
         results = arguments.copy()
         for index in relus:
             results[index] = draft.add_columns(*(side[:, 0].clip(min=0) for side in bounds[index]))
@@ -46,7 +48,7 @@ class Relaxation:
         self._arguments, self._results = (_joined([part[i] for i in relus]) for part in (arguments, results))
         self._twins = _pairs_of_equals(_joined([stages[index].labels for index in relus]))
         self._add_gates(draft, Bounds(*(_joined([bounds[i][side][:, 0] for i in relus]) for side in (0, 1))))
-        self._program = Program(draft)
+        self._program = LinearProgram(draft)
         self._apply(np.arange(len(self._gates)))
 
     def _add_gates(self, draft: Draft, bounds: Bounds) -> None:
@@ -91,12 +93,13 @@ class Relaxation:
             self._draw_chords(stale)
 
     def _draw_chords(self, gates: Array) -> None:
-        for spans, side in zip(self._chord_spans, self.bounds, strict=True):
-            spans[gates] = side[gates]
+        for drawn, side in zip(self._chord_spans, self.bounds, strict=True):
+            drawn[gates] = side[gates]
         chords = np.flatnonzero(np.isin(self._chord_gates, gates))
-        lines = Relu(Arrays(), *(side[self._chord_gates[chords]] for side in self.bounds)).lines()
-        self._program.set_entries(self._slopes[chords], -lines.high_slope)
-        self._program.set_upper_sides(self._chords[chords], lines.high_offset)
+        spans = Bounds(*(side[self._chord_gates[chords]] for side in self.bounds))
+        _, chord = ops.primitive(RELU).relax(Arrays(), spans).planes()
+        self._program.set_entries(self._slopes[chords], -chord.slope)
+        self._program.set_upper_sides(self._chords[chords], chord.offset)
 
     def solve(self, budget: Budget) -> tuple[bool, Solution | None]:
         """Whether some row is provably positive throughout and, if not, the point that HiGHS finds worst."""
@@ -145,8 +148,8 @@ def _add_sums(
     sides = -stage.bias[chosen, 0]
     places = np.full(stage.size, -1)
     places[chosen] = draft.add_rows(len(chosen), sides if is_equation else -np.inf, sides, errors[chosen, 0])
-    for source, operator in stage.links:
-        neurons, columns, values = operator.entries()
+    for source, linear_map in stage.links:
+        neurons, columns, values = linear_map.entries()
         used = places[neurons] >= 0
         draft.add_entries(places[neurons[used]], results[source][columns[used]], values[used])
     return places[chosen]
@@ -162,9 +165,9 @@ def _add_differences(draft: Draft, plus: Array, minus: Array, lower: float, uppe
 def _reads_a_neuron(stage: Stage) -> Array:
     """The other rows are plain constraints on the variables, and a margin on them would only blur the optimum."""
     reads = np.zeros(stage.size, dtype=bool)
-    for source, operator in stage.links:
+    for source, linear_map in stage.links:
         if source:
-            reads[operator.entries()[0]] = True
+            reads[linear_map.entries()[0]] = True
     return reads
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.ir.evaluate import evaluate
+from nesalc.analysis.evaluate import evaluate
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Network
 from nesalc.ir.tensor import Tensor

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nesalc import ops
+from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.simplify import violation
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import build, graph, logic
 from nesalc.ir.box import Box, split_box
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import TRUE, Activation, Formula, Function, Input, Node
+from nesalc.ir.nodes import TRUE, Formula, Input, Node
 from nesalc.ir.query import Network, Query
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
 
@@ -53,7 +55,7 @@ class WithLemmas:
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
         trial = replace(budget.capped(_SHARE * budget.remaining), hints=())
-        box, _ = split_box(query.violation, query.inputs)
+        box, _ = split_box(violation(query), query.inputs)
         candidates = list(self._candidates(query, box))
         for done, (layer, lemma) in enumerate(candidates):
             share = trial.capped(trial.remaining / (len(candidates) - done))
@@ -92,14 +94,14 @@ class WithLemmas:
         else:
             inputs, assumed = (*query.inputs, free), [query.precondition, premise]
         assumed.append(lemma.formula(free))
-        if isinstance(layer, Activation) and layer.function is Function.RELU:
+        if ops.is_rectifier(layer):
             assumed.append(logic.atom(build.negate(free), strict=False))
         general = Query(inputs, logic.conjoin(assumed), goal)
-        if self._tails.get(general.violation.key, Verdict.UNKNOWN) is Verdict.UNKNOWN:
-            self._tails[general.violation.key] = self._backend.solve(
+        if self._tails.get(violation(general).key, Verdict.UNKNOWN) is Verdict.UNKNOWN:
+            self._tails[violation(general).key] = self._backend.solve(
                 general, budget.capped(budget.remaining / 3)
             ).verdict
-        if self._tails[general.violation.key] is Verdict.HOLDS:
+        if self._tails[violation(general).key] is Verdict.HOLDS:
             return True
         lower, upper = node_bounds(logic.atom(layer, strict=False), query.inputs, box)[layer]
         if not np.isfinite([lower, upper]).all():

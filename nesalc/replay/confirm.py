@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.bounds.interval import intervals
+from nesalc.analysis.evaluate import IrrationalError, evaluate_exactly
+from nesalc.analysis.interval import intervals
+from nesalc.analysis.simplify import violation
 from nesalc.ir.box import Box
-from nesalc.ir.evaluate import IrrationalError, evaluate_exactly
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import And, Atom, Formula, Input, Term
 from nesalc.ir.query import Point, Query
@@ -15,7 +16,7 @@ from nesalc.ir.query import Point, Query
 
 def confirm(query: Query, point: Point) -> bool:
     """Whether the point is a counterexample over the reals, beyond any doubt from rounding."""
-    return truth_at(query.violation, query.inputs, point) is True
+    return truth_at(violation(query), query.inputs, point) is True
 
 
 def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.ir.evaluate import IrrationalError, evaluate, evaluate_exactly
+from nesalc.analysis.evaluate import IrrationalError, evaluate, evaluate_exactly
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Node, Term
 from nesalc.ir.query import Point, Query

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from nesalc.ir.build import RELU
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Function
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import arithmetic, connectives, loops, shaping
 from nesalc.semantics.faults import Fault
@@ -66,7 +66,7 @@ def _abs(real: Real) -> Real:
 
 
 def _relu(real: Real) -> Real:
-    return cheapest(as_tensor(real).apply(Function.RELU))
+    return cheapest(as_tensor(real).apply(RELU))
 
 
 def _sum(real: Real) -> Real:

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nesalc.analysis.simplify import violation
 from nesalc.bounds.root import Root
 from nesalc.driver.load import LoadOptions, load_files
-from nesalc.engine.chart import chart_of
 from nesalc.engine.problem import Problem
 from nesalc.networks import load_network
 from nesalc.outcome import Budget
@@ -97,8 +97,7 @@ def _bound_pass(path):
     program = path.with_suffix(".nesal")
     program.write_text(f'network f = "{path.name}" property p(x): {{ 0.5 <= x <= 0.501 }} y <- f(x) {{ y <= 0 }}')
     query = load_files([program], LoadOptions()).instances[0].query
-    chart = chart_of(query.inputs, query.violation)
-    problem, endless = Problem.of(query, chart.box, chart), Budget(np.inf)
+    problem, endless = Problem.of(query, violation(query)), Budget(np.inf)
     return lambda: Root.of(problem.circuit, problem.box, "cpu", endless, tighten=False).row_bounds(endless)
 
 

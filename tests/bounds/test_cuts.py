@@ -55,7 +55,7 @@ def test_cuts_keep_a_bound_sound_and_close_much_of_its_gap(device):
         circuit, least = root.sweep.circuit, float(network.arguments(corners)[-1].min())
         only_second = [(cuts.to(circuit.arrays), np.array([False, True]))]
         dual = Dual(circuit, root.bounds, {}, {2: np.ones((1, 2))}, only_second)
-        bounds = circuit.arrays.get(dual.certify(dual.default_setting(), root.sweep.errors))
+        bounds = circuit.arrays.get(dual.certify(dual.first_setting(), root.sweep))
         assert (bounds <= least).all()
         gaps += least - bounds
     assert gaps[1] < 0.7 * gaps[0]

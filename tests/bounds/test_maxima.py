@@ -6,8 +6,8 @@ from nesalc.bounds.maxima import bounds_through_maxima
 from nesalc.bounds.root import Root
 from nesalc.bounds.sweep import Bounds
 from nesalc.ir import build, graph
-from nesalc.ir.expand import expand
 from nesalc.ir.nodes import Input
+from nesalc.ops import expand
 from nesalc.outcome import Budget
 from tests.support.layered import Layered, points_in
 

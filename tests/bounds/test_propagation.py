@@ -5,18 +5,18 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from nesalc.bounds.arrays import Arrays, check_device
+from nesalc.analysis.interval import intervals
 from nesalc.bounds.circuit import build_circuit
 from nesalc.bounds.dual import Pace
-from nesalc.bounds.interval import intervals
 from nesalc.bounds.query import node_bounds
 from nesalc.bounds.root import Root
 from nesalc.bounds.sweep import Bounds, Sweep
 from nesalc.bounds.twins import with_differences
 from nesalc.diagnostics import InputError
+from nesalc.floats.arrays import Arrays, check_device
 from nesalc.ir import build, logic
 from nesalc.ir.box import split_box
-from nesalc.ir.nodes import Activation, Input
+from nesalc.ir.nodes import Apply, Input
 from nesalc.outcome import Budget
 from tests.support.layered import CURVES, Layered, constant, points_in
 
@@ -115,7 +115,7 @@ def test_node_bounds_are_sound_and_tighter_than_intervals():
         formula = logic.conjoin([*sides, logic.atom(result, strict=False)])
         known = node_bounds(formula, (X,), split_box(formula, (X,))[0])
         layers = [
-            *(term.operand for term in intervals([result], {X: known[X]}) if isinstance(term, Activation)),
+            *(term.operand for term in intervals([result], {X: known[X]}) if isinstance(term, Apply)),
             result,
         ]
         for layer, values in zip(layers, network.arguments(points_in(random, lower, upper)), strict=True):

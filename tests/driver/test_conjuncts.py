@@ -65,4 +65,4 @@ def test_a_hard_part_hides_no_violation(query_of, cores):
 
 def test_one_unknown_part_leaves_the_whole_unknown(query_of):
     outcome = ByConjunct(StuckOnOne(query_of("a < 2").goal)).solve(query_of("b < 3 and a < 2"), Budget.of(0.2))
-    assert (outcome.verdict, outcome.reason, outcome.progress) == ("unknown", "stuck", Progress(2.0, 0.75))
+    assert (outcome.verdict, outcome.reason, outcome.progress) == ("unknown", "stuck", Progress(2.0, 0.5))

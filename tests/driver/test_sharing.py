@@ -4,12 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
 from nesalc.backends.auto import Auto
 from nesalc.driver.implication import Profile
 from nesalc.driver.sharing import Memory
 from nesalc.ir import logic
-from nesalc.ir.evaluate import evaluate
-from nesalc.ir.nodes import Function
+from nesalc.ir.build import RELU
 from nesalc.ir.tensor import Tensor
 from nesalc.outcome import Budget
 from tests.support.programs import instances_of
@@ -24,7 +24,7 @@ def random_formula(shape, constants, depth=2):
     if depth:
         parts = [random_formula(shape, constants, depth - 1) for _ in range(2)]
         return shape.choice([logic.conjoin, logic.disjoin])(parts)
-    term = shape.choice([X, -X, X[0] + X[1], X[0] - X[1].apply(Function.RELU)])
+    term = shape.choice([X, -X, X[0] + X[1], X[0] - X[1].apply(RELU)])
     offset = Tensor.constant(np.reshape([constants.random() < 0.2 for _ in range(term.size)], term.shape))
     return logic.atom((term + offset).node, constants.random() < 0.2, shape.random() < 0.5)
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from nesalc.bounds.interval import intervals
+from nesalc.analysis.interval import intervals
 from nesalc.emit import TARGETS, emit
 from tests.support.commands import ENVIRONMENT, start
 from tests.support.programs import instances_of, write_network

@@ -7,12 +7,12 @@ import onnxruntime
 import pytest
 import vnnlib
 
+from nesalc.analysis.evaluate import evaluate
 from nesalc.diagnostics import InputError
 from nesalc.emit import emit
 from nesalc.emit.export import export
 from nesalc.emit.target import comment, identifiers
 from nesalc.ir import build
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
 from nesalc.ir.sparse import Sparse

@@ -5,8 +5,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from nesalc.analysis.simplify import violation
 from nesalc.backends.native import Native
-from nesalc.engine.chart import chart_of
+from nesalc.engine.substitution import substitution_for
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
@@ -36,12 +37,12 @@ def query(tmp_path):
 )
 def test_equations_remove_variables(query, precondition, variables):
     question = query("x: real[3], z: real[3]", precondition, "x[0] + x[2] + z[2] <= 0.25")
-    assert chart_of(question.inputs, question.violation).variables.size == variables
+    assert substitution_for(question.inputs, violation(question)).variables.size == variables
 
 
 def test_a_nearby_input_becomes_a_small_offset(query):
     question = query("x: real[2], z: real[2]", "0 <= x <= 1 and norm_inf(x - z) <= 0.125", "x[0] + z[1] <= 1")
-    box = chart_of(question.inputs, question.violation).box
+    box = substitution_for(question.inputs, violation(question)).box
     assert (box.upper - box.lower).tolist() == [1, 1, 0.25, 0.25]
 
 

@@ -2,21 +2,20 @@
 
 from fractions import Fraction
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from nesalc.analysis.simplify import violation
 from nesalc.bounds.root import Root
 from nesalc.engine.attack import Attack
 from nesalc.engine.boxes import BoxSearch
-from nesalc.engine.chart import chart_of
 from nesalc.engine.neurons import NeuronSearch
-from nesalc.engine.problem import Found, Problem
+from nesalc.engine.problem import Problem
 from nesalc.engine.simplex import SimplexSearch
+from nesalc.engine.steps import Open, Proved, Refuted
 from nesalc.engine.tightening import TighteningSearch
 from nesalc.ir import build, logic
-from nesalc.ir.box import split_box
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Query
@@ -48,21 +47,21 @@ def subject(seed):
 def problem_of(node, threshold):
     box = logic.conjoin([logic.less(constant([-1, -1]), X, False), logic.less(X, constant([1, 1]), False)])
     query = Query((X,), box, logic.less(node, build.constant(Exact.of([threshold])), strict=False))
-    return Problem.of(query, split_box(box, (X,))[0], chart_of((X,), query.violation))
+    return Problem.of(query, violation(query))
 
 
 def on_neurons(search):
-    def make(problem, device):
+    def make(problem, device, attack):
         root = Root.of(problem.circuit, problem.box, device, Budget(np.inf)).condensed(Budget(np.inf))
-        return search(problem, root, np.arange(len(problem.cases)), Attack(problem))
+        return search(problem, root, np.arange(len(problem.cases)), Attack(problem, attack))
 
     return make
 
 
 SEARCHES = {
-    "boxes": lambda problem, device: BoxSearch(problem, problem.circuit, Attack(problem), device),
-    "differences": lambda problem, device: BoxSearch(
-        problem, problem.differential or problem.circuit, Attack(problem), device
+    "boxes": lambda problem, device, attack: BoxSearch(problem, problem.circuit, Attack(problem, attack), device),
+    "differences": lambda problem, device, attack: BoxSearch(
+        problem, problem.differential or problem.circuit, Attack(problem, attack), device
     ),
     "neurons": on_neurons(NeuronSearch),
     "tightening": on_neurons(TighteningSearch),
@@ -70,10 +69,11 @@ SEARCHES = {
 }
 
 
-def is_proved(search, cores=1, most_branches=np.inf):
-    while not (search.is_exhausted or search.stuck or search.visited > most_branches):
-        search.run(Budget(np.inf, lambda: cores), 0.01)
-    return search.is_exhausted and not search.stuck
+def end(search, cores=1, most_branches=np.inf):
+    step = Open()
+    while isinstance(step, Open) and not step.is_close and search.visited <= most_branches:
+        step = search.run(Budget(np.inf, lambda: cores), 0.01)
+    return step
 
 
 @pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
@@ -84,18 +84,19 @@ def test_a_search_proves_what_is_true(name, device):
     proofs = 0
     for seed in SEEDS:
         node, _, maximum = subject(seed)
-        proofs += is_proved(SEARCHES[name](problem_of(node, maximum + Fraction(1, 10)), device), cores=1 + seed % 3)
+        proofs += isinstance(
+            end(SEARCHES[name](problem_of(node, maximum + Fraction(1, 10)), device, True), 1 + seed % 3), Proved
+        )
     # Gradient steps on multipliers need not converge, so that search may get stuck.
     assert proofs >= len(SEEDS) - (name in ("neurons", "tightening"))
 
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_bounds_alone_never_prove_what_is_barely_false(name):
-    with patch.object(Problem, "offer"):
-        for seed in SEEDS:
-            node, _, maximum = subject(seed)
-            search = SEARCHES[name](problem_of(node, maximum - Fraction(1, 10**13)), "cpu")
-            assert not is_proved(search, most_branches=150 if name == "tightening" else 1500)
+    for seed in SEEDS:
+        node, _, maximum = subject(seed)
+        search = SEARCHES[name](problem_of(node, maximum - Fraction(1, 10**13)), "cpu", False)
+        assert isinstance(end(search, most_branches=150 if name == "tightening" else 1500), Open)
 
 
 @pytest.mark.parametrize("name", ["boxes", "differences", "simplex"])
@@ -103,6 +104,6 @@ def test_a_search_finds_a_small_violated_region(name):
     for seed in SEEDS:
         node, value_at, maximum = subject(seed)
         threshold = maximum - Fraction(1, 10**4)
-        with pytest.raises(Found) as found:
-            is_proved(SEARCHES[name](problem_of(node, threshold), "cpu"))
-        assert value_at({"x": found.value.witness["x"].fractions()}) > threshold
+        found = end(SEARCHES[name](problem_of(node, threshold), "cpu", True))
+        assert isinstance(found, Refuted)
+        assert value_at({"x": found.witness["x"].fractions()}) > threshold

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from nesalc.analysis.evaluate import evaluate
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.logic import conjoin
-from nesalc.ir.nodes import Activation, Function, Input, Softmax
+from nesalc.ir.nodes import Apply, Input, Op
 from nesalc.lower.envelopes import Envelopes
 
 X = Input("x", (6,))
@@ -17,12 +17,12 @@ def log_softmax(x, width):
 
 # The node, its values, and how many errors of one curve can add up in it.
 CURVES = {
-    "sigmoid": (Activation(X, Function.SIGMOID), lambda x: (1 + np.tanh(x / 2)) / 2, 1),
-    "tanh": (Activation(X, Function.TANH), np.tanh, 2),
-    "log of two": (Softmax(X, 2, log=True), lambda x: log_softmax(x, 2), 1),
-    "log of six": (Softmax(X, 6, log=True), lambda x: log_softmax(x, 6), 3),
-    "softmax of one": (Softmax(X, 1), np.ones_like, 1),
-    "softmax of three": (Softmax(X, 3), lambda x: np.exp(log_softmax(x, 3)), 3),
+    "sigmoid": (Apply(Op("sigmoid"), (X,)), lambda x: (1 + np.tanh(x / 2)) / 2, 1),
+    "tanh": (Apply(Op("tanh"), (X,)), np.tanh, 2),
+    "log of two": (Apply(Op("log_softmax", width=2), (X,)), lambda x: log_softmax(x, 2), 1),
+    "log of six": (Apply(Op("log_softmax", width=6), (X,)), lambda x: log_softmax(x, 6), 3),
+    "softmax of one": (Apply(Op("softmax", width=1), (X,)), np.ones_like, 1),
+    "softmax of three": (Apply(Op("softmax", width=3), (X,)), lambda x: np.exp(log_softmax(x, 3)), 3),
 }
 
 

@@ -6,13 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from nesalc.analysis.region import coarsen
 from nesalc.ir import graph
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Select
 from nesalc.lower.circuit import Relu
 from nesalc.lower.lowering import lower
 from nesalc.lower.problem import Problem
-from nesalc.lower.region import coarsen
 from nesalc.lower.scaling import REACH, UnscalableError, scale
 from tests.support.programs import instances_of, write_network
 from tests.support.random_queries import random_case

@@ -2,8 +2,8 @@ from fractions import Fraction
 
 import pytest
 
+from nesalc.analysis.evaluate import evaluate_exactly
 from nesalc.diagnostics import InputError
-from nesalc.ir.evaluate import evaluate_exactly
 from nesalc.ir.exact import Exact
 from nesalc.networks import load_network
 from nesalc.networks.nnet import parse_nnet

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
+from nesalc.analysis.simplify import violation
 from nesalc.backends.registry import make_backend
 from nesalc.emit import TARGETS
 from nesalc.ir import graph
@@ -103,7 +104,7 @@ def test_a_query_with_nothing_to_abstract_is_passed_on_unchanged(query_of, preco
 def test_what_cannot_be_abstracted_is_left_as_it_is(query_of):
     abstract, sizes = abstract_query(query_of("y + (if x[0] > 0 then sum(relu(x)) else 0) <= 4"))
     assert (sizes.neurons, sizes.abstract, count_relus(abstract)) == (62, 5, 5)
-    assert any(isinstance(term, Select) for term in graph.walk([abstract.violation]))
+    assert any(isinstance(term, Select) for term in graph.walk([violation(abstract)]))
 
 
 @pytest.mark.parametrize("region", ["-1 <= x <= 0 or 0.5 <= x <= 1", "0 <= x and sum(x) <= 1"])

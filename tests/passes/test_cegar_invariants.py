@@ -6,15 +6,16 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from nesalc.analysis.evaluate import evaluate, evaluate_exactly
+from nesalc.bounds import gradient
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import build, logic
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate, evaluate_exactly
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Input
 from nesalc.outcome import Budget
 from nesalc.passes.cegar.layers import find_stack
-from nesalc.passes.cegar.margin import atoms_of, gradient
+from nesalc.passes.cegar.margin import atoms_of
 from nesalc.passes.cegar.merge import Merged, Run
 from nesalc.passes.cegar.samples import InputSet, collect
 from nesalc.passes.cegar.search import Search
@@ -141,7 +142,7 @@ def test_the_gradient_matches_finite_differences(seed):
     trial = Trial(seed)
     here = trial.samples.at(trial.samples.points[:, :4])
     nudged = [here.at(here.points + 1e-7 * axis[:, None]).margin for axis in np.eye(3)]
-    slopes = gradient(trial.atom, (X,), here.values, here.margins)
+    slopes = gradient.Run.at(gradient.margin_circuit(trial.atom, (X,)), here.points).gradient(np.ones((1, 4)))
     np.testing.assert_allclose(slopes, (np.array(nudged) - here.margin) / 1e-7, atol=1e-3)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
-from unittest.mock import patch
+from types import SimpleNamespace
 
 import numpy as np
 import z3
@@ -21,7 +21,8 @@ from nesalc.driver.decider import Decider
 from nesalc.driver.load import load_files
 from nesalc.driver.options import LoadOptions, RunOptions
 from nesalc.emit import emit
-from nesalc.engine.problem import Problem
+from nesalc.engine.decide import decide
+from nesalc.engine.strategy import Options
 from nesalc.ir.query import Instance
 from nesalc.networks import load_network
 from nesalc.outcome import Budget, Verdict
@@ -82,8 +83,8 @@ def _solve(backend, question):
 
 def _bounds_alone(question):
     """The engine with every counterexample ignored. Otherwise its attack would hide most faults of its bounds."""
-    with patch.object(Problem, "offer"):
-        return _solve(make_backend("native"), replace(question, seconds=question.seconds / 4))
+    engine = SimpleNamespace(solve=partial(decide, options=Options(attack=False)))
+    return _solve(engine, replace(question, seconds=question.seconds / 4))
 
 
 def _cegar_on_random_inputs(question):

@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from nesalc.bounds.relaxations import Relu
+from nesalc.ops.piecewise import _Triangle
 from nesalc.outcome import Outcome, Verdict
 from tests.stress.__main__ import main
 from tests.stress.checks import CHECKS
@@ -61,6 +61,8 @@ def test_a_false_witness_is_noticed(monkeypatch):
 
 
 def test_a_bound_that_is_slightly_too_tight_is_noticed(monkeypatch):
-    sound = Relu.lines
-    monkeypatch.setattr(Relu, "lines", lambda self: sound(self)._replace(high_offset=0.99 * sound(self).high_offset))
+    sound = _Triangle._chord.func
+    monkeypatch.setattr(
+        _Triangle, "_chord", property(lambda self: sound(self)._replace(offset=0.99 * sound(self).offset))
+    )
     assert FALSE_PROOF in disagreements([106, 139, 148], ["bounds"])

@@ -6,7 +6,7 @@ import numpy as np
 
 from nesalc.ir import build
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Function
+from nesalc.ir.nodes import Op
 
 CURVES = {
     "relu": lambda z: np.maximum(z, 0),
@@ -36,7 +36,7 @@ class Layered:
 
     def node(self, argument):
         for index, (weight, bias) in enumerate(self.layers):
-            argument = build.activation(Function(self.function), argument) if index else argument
+            argument = build.apply(Op(self.function), argument) if index else argument
             argument = build.add(build.dense(Exact(weight), argument), constant(bias))
         return argument
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from nesalc.ir.evaluate import evaluate
+from nesalc.analysis.evaluate import evaluate
 from nesalc.networks import load_network
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nesalc.analysis.evaluate import evaluate_exactly
 from nesalc.diagnostics import InputError
-from nesalc.ir.evaluate import evaluate_exactly
 from nesalc.ir.exact import Exact
 from nesalc.semantics import CompileOptions, Source, compile_program
 from tests.support.models import write_dense

@@ -7,10 +7,10 @@ from fractions import Fraction
 
 import pytest
 
+from nesalc.analysis.evaluate import evaluate_exactly
 from nesalc.diagnostics import InputError
 from nesalc.ir import logic
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate_exactly
 from nesalc.ir.exact import Exact
 from nesalc.vnnlib.document import parse
 from tests.support.mutations import mutations

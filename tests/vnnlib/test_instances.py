@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from nesalc.analysis.simplify import violation
 from nesalc.diagnostics import InputError
 from nesalc.vnnlib import read_instances
 from tests.support.commands import nesalc
@@ -36,7 +37,7 @@ def load(text):
 def test_everyday_tables_read_as_the_clean_one(text):
     instances = load(text)
     assert [(each.property, each.time_limit) for each in instances] == [("sum/unsat", 116), ("double/sat", 2.5)]
-    assert [each.query.violation for each in instances] == [each.query.violation for each in load(CLEAN)]
+    assert [violation(each.query) for each in instances] == [violation(each.query) for each in load(CLEAN)]
 
 
 def test_compressed_files_stand_in_for_missing_ones():
@@ -45,7 +46,7 @@ def test_compressed_files_stand_in_for_missing_ones():
         Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
         path.unlink()
     found = load(CLEAN)[0]
-    assert (found.property, found.query.violation) == (expected.property, expected.query.violation)
+    assert (found.property, violation(found.query)) == (expected.property, violation(expected.query))
     assert read_instances(Path("instances.csv"))[0].files == [Path("unsat.vnnlib.gz"), Path("sum.onnx.gz")]
 
 

@@ -6,8 +6,9 @@ import math
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from nesalc.ir.build import RELU
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Function
+from nesalc.ir.nodes import Op
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.operators.arithmetic import check_broadcast
 from nesalc.networks.operators.operation import Operation, Operator, Value, as_tensor
@@ -18,7 +19,7 @@ _ZERO, _ONE = Exact.of(0), Exact.of(1)
 
 def _above(tensor: Tensor, level: Exact) -> Tensor:
     """How far each element is above the level."""
-    return (tensor - as_tensor(level)).apply(Function.RELU)
+    return (tensor - as_tensor(level)).apply(RELU)
 
 
 def _maximum(left: Value, right: Value) -> Value:
@@ -33,7 +34,7 @@ def _minimum(left: Value, right: Value) -> Value:
 
 
 def _leaky(tensor: Tensor, slope: Exact) -> Tensor:
-    return tensor * slope + tensor.apply(Function.RELU) * (_ONE - slope)
+    return tensor * slope + tensor.apply(RELU) * (_ONE - slope)
 
 
 def _between(tensor: Tensor, low: Exact, high: Exact) -> Tensor:
@@ -85,9 +86,9 @@ OPERATORS: dict[str, Operator] = {
     "Max": lambda operation: functools.reduce(_maximum, operation.values()),
     "Min": lambda operation: functools.reduce(_minimum, operation.values()),
     "PRelu": lambda operation: _leaky(operation.tensor(), operation.constant(1)),
-    "Relu": lambda operation: operation.tensor().apply(Function.RELU),
-    "Sigmoid": lambda operation: operation.tensor().apply(Function.SIGMOID),
+    "Relu": lambda operation: operation.tensor().apply(RELU),
+    "Sigmoid": lambda operation: operation.tensor().apply(Op("sigmoid")),
     "Softmax": functools.partial(_softmax, log=False),
     "Softplus": lambda operation: -log_sigmoid(-operation.tensor()),
-    "Tanh": lambda operation: operation.tensor().apply(Function.TANH),
+    "Tanh": lambda operation: operation.tensor().apply(Op("tanh")),
 }

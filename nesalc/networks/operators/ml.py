@@ -3,7 +3,7 @@
 import numpy as np
 
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Function
+from nesalc.ir.nodes import Op
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.operators.arithmetic import add, matmul
 from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, as_tensor, finite
@@ -36,7 +36,7 @@ def _linear_model(operation: Operation) -> Typed:
             # The sigmoids of -z and z are the softmax of -z/2 and z/2, which is known to sum to one.
             return Typed(softmax(scores * Exact.of(0.5)), _SINGLE)
         case "LOGISTIC":
-            return Typed(scores.apply(Function.SIGMOID), _SINGLE)
+            return Typed(scores.apply(Op("sigmoid")), _SINGLE)
         case other:
             raise UnsupportedError(f"the post-transform `{other}` is not supported")
 

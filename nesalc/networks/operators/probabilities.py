@@ -4,7 +4,7 @@ import numpy as np
 
 from nesalc.ir import build
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Activation, Function, Node, Softmax
+from nesalc.ir.nodes import Apply, Node, Op
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.operators.operation import UnsupportedError
 
@@ -13,7 +13,7 @@ _ONLY_PROBABILITIES = "only a classifier's probabilities can be divided by their
 
 def softmax(tensor: Tensor, log: bool = False) -> Tensor:
     """Along the last axis."""
-    return Tensor(Softmax(tensor.node, tensor.shape[-1], log), tensor.shape)
+    return tensor.apply(Op("log_softmax" if log else "softmax", width=tensor.shape[-1]))
 
 
 def log_sigmoid(scores: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def is_total_of(total: Tensor, tensor: Tensor) -> bool:
 
 def shares(tensor: Tensor) -> Tensor:
     """Probabilities over their sum along the last axis: the softmax of their logarithms."""
-    if isinstance(tensor.node, Softmax) and not tensor.node.log and tensor.node.width == tensor.shape[-1]:
+    if isinstance(tensor.node, Apply) and tensor.node.op == Op("softmax", width=tensor.shape[-1]):
         return tensor
     terms, offset = build.affine_parts(tensor.node)
     one_each = np.all(sum(matrix.row_counts for matrix, _ in terms) == 1)
@@ -42,8 +42,8 @@ def shares(tensor: Tensor) -> Tensor:
 
 def _logarithm(node: Node) -> Node:
     match node:
-        case Softmax(log=False):
-            return Softmax(node.operand, node.width, log=True)
-        case Activation(function=Function.SIGMOID):
+        case Apply(op=Op("softmax")):
+            return Apply(Op("log_softmax", width=node.op.width), node.operands)
+        case Apply(op=Op("sigmoid")):
             return log_sigmoid(Tensor(node.operand, (node.size,))).node
     raise UnsupportedError(_ONLY_PROBABILITIES)

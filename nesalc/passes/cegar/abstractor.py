@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from nesalc.analysis.region import enclosing_box
+from nesalc.analysis.simplify import violation
 from nesalc.bounds.query import node_bounds
 from nesalc.ir import graph, logic
 from nesalc.ir.box import Box, split_box
 from nesalc.ir.query import Point, Query
-from nesalc.lower.region import enclosing_box
 from nesalc.outcome import Budget
 from nesalc.passes.cegar.layers import find_stack, is_relu, mergeable
 from nesalc.passes.cegar.margin import atoms_of
@@ -29,7 +30,7 @@ class NoAbstraction(Exception):
 
 
 def count_relus(query: Query) -> int:
-    return sum(term.size for term in graph.walk([query.violation]) if is_relu(term))
+    return sum(term.size for term in graph.walk([violation(query)]) if is_relu(term))
 
 
 @dataclass(eq=False)
@@ -44,10 +45,10 @@ class Abstractor:
 
     @staticmethod
     def of(query: Query, input_set: InputSet, budget: Budget) -> Abstractor:
-        _, formula = split_box(query.violation, query.inputs)
+        _, formula = split_box(violation(query), query.inputs)
         if not mergeable(atoms_of(formula)):
             raise NoAbstraction("there is no dense ReLU layer to merge")
-        box = enclosing_box(query.violation, query.inputs)
+        box = enclosing_box(violation(query), query.inputs)
         if box.is_empty or not np.isfinite(box.upper - box.lower).all():
             raise NoAbstraction("the region of the inputs is empty or unbounded")
         return Abstractor(query, box, collect(formula, query.inputs, box, input_set, budget), budget)
@@ -56,7 +57,7 @@ class Abstractor:
         """A confirmed counterexample of the original among the newest samples."""
         if not self.samples.margin.min() <= 0:
             return None
-        stated, _ = split_box(self.query.violation, self.query.inputs)
+        stated, _ = split_box(violation(self.query), self.query.inputs)
         return witness_near(self.query, stated, self.samples.worst)
 
     def mislead(self, spurious: Point) -> None:
@@ -85,7 +86,7 @@ class Abstractor:
 
     def query_of(self, merged: Merged) -> Query:
         replaced = set(logic.conjuncts(self.samples.formula))
-        box = logic.conjoin(part for part in logic.conjuncts(self.query.violation) if part not in replaced)
+        box = logic.conjoin(part for part in logic.conjuncts(violation(self.query)) if part not in replaced)
         return Query(self.query.inputs, box, logic.negate(merged.formula(self.samples.formula)))
 
     @cached_property

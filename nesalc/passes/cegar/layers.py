@@ -11,10 +11,11 @@ from typing import TypeGuard
 
 import numpy as np
 
-from nesalc.bounds.interval import Interval
+from nesalc import ops
+from nesalc.analysis.interval import Interval
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Activation, Affine, Atom, Conv, Dense, Function, Node, Output, Term
+from nesalc.ir.nodes import Affine, Apply, Atom, Conv, Dense, Node, Output, Term
 from nesalc.outcome import Budget
 from nesalc.passes.cegar.backward import Linear, hand_down, through_linear
 
@@ -68,11 +69,11 @@ class Stack:
         return self.others + sum(len(layer.result.elements) for layer in self.layers)
 
 
-def is_relu(term: Term) -> TypeGuard[Activation]:
-    return isinstance(term, Activation) and term.function is Function.RELU
+def is_relu(term: Term) -> TypeGuard[Apply]:
+    return ops.is_rectifier(term)
 
 
-def mergeable(atoms: Sequence[Atom]) -> list[Activation]:
+def mergeable(atoms: Sequence[Atom]) -> list[Apply]:
     """The dense ReLU layers that reach the atoms through nothing but affine maps and other such layers."""
     order = graph.walk(atom.node for atom in atoms)
     convolved: set[Term] = set()
@@ -80,7 +81,7 @@ def mergeable(atoms: Sequence[Atom]) -> list[Activation]:
         if isinstance(term, Conv) or (isinstance(term, Linear) and not convolved.isdisjoint(term.children)):
             convolved.add(term)
 
-    def is_dense(term: Term) -> TypeGuard[Activation]:
+    def is_dense(term: Term) -> TypeGuard[Apply]:
         return is_relu(term) and term.size <= _WIDEST and term.operand not in convolved
 
     opaque = [term for term in order if not (isinstance(term, Linear) or is_dense(term))]
@@ -118,7 +119,7 @@ def _unstable(bounds: Interval) -> Array:
 class _Reader:
     """Multiplies out the affine maps under a node in doubles, and bounds what that loses."""
 
-    def __init__(self, atoms: Sequence[Atom], relus: Sequence[Activation], bounds: Mapping[Term, Interval]) -> None:
+    def __init__(self, atoms: Sequence[Atom], relus: Sequence[Apply], bounds: Mapping[Term, Interval]) -> None:
         roots = [atom.node for atom in atoms]
         self._active: dict[Term, Array] = {relu: bounds[relu.operand][0] >= 0 for relu in relus}
         self._leaves = {t for t in graph.walk(roots) if not (isinstance(t, Linear) or t in self._active)}

@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
+from nesalc.bounds.gradient import Run, margin_circuit
 from nesalc.ir.box import Box
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Atom, Formula, Input, Term
 from nesalc.outcome import Budget
-from nesalc.passes.cegar.margin import atoms_of, gradient, margins
+from nesalc.passes.cegar.margin import atoms_of, margins
 
 _STARTS = 12
 _STEPS = np.geomspace(0.25, 0.01, 20)  # Shares of each input's range.
@@ -69,10 +70,11 @@ def collect(formula: Formula, inputs: tuple[Input, ...], box: Box, kind: InputSe
 def ascend(starts: Samples, box: Box, steps: Array, budget: Budget) -> Samples:
     """Every iterate of projected gradient ascent towards a violation."""
     lower, upper = box.lower[:, None], box.upper[:, None]
-    current, iterates = starts, [starts.points]
+    current, iterates, circuit = starts, [starts.points], margin_circuit(starts.formula, starts.inputs)
     for step in steps:
         budget.check()
-        slope = gradient(current.formula, current.inputs, current.values, current.margins)
+        with np.errstate(all="ignore"):
+            slope = Run.at(circuit, current.points).gradient(np.ones((1, current.points.shape[1])))
         current = current.at(np.clip(current.points - step * (upper - lower) * np.sign(slope), lower, upper))
         iterates.append(current.points)
     return starts.at(np.hstack(iterates))

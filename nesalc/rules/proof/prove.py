@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
 from nesalc.diagnostics import InputError
 from nesalc.ir import logic
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Network, Query
 from nesalc.networks import load_network

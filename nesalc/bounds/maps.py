@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.bounds.arrays import Arrays, Values
+from nesalc.floats.arrays import Arrays
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array
 from nesalc.ir.sparse import Sparse
@@ -20,16 +20,16 @@ _DENSE_ADVANTAGE = 16
 _ALWAYS_DENSE = 2**17
 
 
-class Operator(ABC):
+class LinearMap(ABC):
     @abstractmethod
-    def push(self, columns: Values) -> Values: ...
+    def push(self, columns: Array) -> Array: ...
 
     @abstractmethod
-    def pull(self, columns: Values) -> Values:
+    def pull(self, columns: Array) -> Array:
         """The product with the transpose."""
 
     @abstractmethod
-    def rows(self, indices: Values) -> Values:
+    def rows(self, indices: Array) -> Array:
         """These rows of the matrix, as columns."""
 
     @abstractmethod
@@ -37,11 +37,11 @@ class Operator(ABC):
         """Rows, columns and values."""
 
     @abstractmethod
-    def to(self, arrays: Arrays) -> Operator:
-        """A copy in other arrays of an operator that is in NumPy doubles."""
+    def to(self, arrays: Arrays) -> LinearMap:
+        """A copy in other arrays of a map that is in NumPy doubles."""
 
     @abstractmethod
-    def __abs__(self) -> Operator: ...
+    def __abs__(self) -> LinearMap: ...
 
     @property
     @abstractmethod
@@ -49,31 +49,31 @@ class Operator(ABC):
         """The time of one product, in multiplications of a dense one."""
 
     @cached_property
-    def magnitude(self) -> Operator:
+    def magnitude(self) -> LinearMap:
         return abs(self)
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix(Operator):
-    weight: Values
+class Matrix(LinearMap):
+    weight: Array
 
-    def push(self, columns: Values) -> Values:
+    def push(self, columns: Array) -> Array:
         return self.weight @ columns
 
-    def pull(self, columns: Values) -> Values:
+    def pull(self, columns: Array) -> Array:
         return self.weight.T @ columns
 
-    def rows(self, indices: Values) -> Values:
+    def rows(self, indices: Array) -> Array:
         return self.weight[indices].T
 
     def entries(self) -> tuple[Array, Array, Array]:
         rows, columns = np.nonzero(self.weight)
         return rows, columns, self.weight[rows, columns]
 
-    def to(self, arrays: Arrays) -> Operator:
+    def to(self, arrays: Arrays) -> LinearMap:
         return Matrix(arrays.put(self.weight))
 
-    def __abs__(self) -> Operator:
+    def __abs__(self) -> LinearMap:
         return Matrix(abs(self.weight))
 
     @property
@@ -82,35 +82,35 @@ class Matrix(Operator):
 
 
 @dataclass(frozen=True, eq=False)
-class SparseMatrix(Operator):
+class SparseMatrix(LinearMap):
     matrix: Any  # SciPy's, in doubles.
     arrays: Arrays
 
     @cached_property
-    def _forward(self) -> Values:
+    def _forward(self) -> Array:
         return self.arrays.put_sparse(self.matrix)
 
     @cached_property
-    def _backward(self) -> Values:
+    def _backward(self) -> Array:
         return self.arrays.put_sparse(self.matrix.T)
 
-    def push(self, columns: Values) -> Values:
+    def push(self, columns: Array) -> Array:
         return self._forward @ columns
 
-    def pull(self, columns: Values) -> Values:
+    def pull(self, columns: Array) -> Array:
         return self._backward @ columns
 
-    def rows(self, indices: Values) -> Values:
+    def rows(self, indices: Array) -> Array:
         return self.arrays.put(self.matrix[self.arrays.get(indices)].T.toarray(order="C"))
 
     def entries(self) -> tuple[Array, Array, Array]:
         entries = self.matrix.tocoo()
         return entries.row, entries.col, entries.data
 
-    def to(self, arrays: Arrays) -> Operator:
+    def to(self, arrays: Arrays) -> LinearMap:
         return SparseMatrix(self.matrix, arrays)
 
-    def __abs__(self) -> Operator:
+    def __abs__(self) -> LinearMap:
         return SparseMatrix(abs(self.matrix), self.arrays)
 
     @property
@@ -119,21 +119,21 @@ class SparseMatrix(Operator):
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution(Operator):
-    weight: Values
+class Convolution(LinearMap):
+    weight: Array
     geometry: Geometry
     transposed: bool
     arrays: Arrays
 
-    def push(self, columns: Values) -> Values:
+    def push(self, columns: Array) -> Array:
         product = self.geometry.adjoint if self.transposed else self.geometry.apply
         return product(self.weight, columns, self.arrays.xp)
 
-    def pull(self, columns: Values) -> Values:
+    def pull(self, columns: Array) -> Array:
         product = self.geometry.apply if self.transposed else self.geometry.adjoint
         return product(self.weight, columns, self.arrays.xp)
 
-    def rows(self, indices: Values) -> Values:
+    def rows(self, indices: Array) -> Array:
         put, chosen = self.arrays.put_indices, self.arrays.get(indices)
         picked = self.arrays.zeros(math.prod(self.geometry.source), len(chosen))
         if self.transposed:
@@ -147,10 +147,10 @@ class Convolution(Operator):
         row, column, tap = self.geometry.entries()
         return (*((column, row) if self.transposed else (row, column)), self.weight.ravel()[tap])
 
-    def to(self, arrays: Arrays) -> Operator:
+    def to(self, arrays: Arrays) -> LinearMap:
         return Convolution(arrays.put(self.weight), self.geometry, self.transposed, arrays)
 
-    def __abs__(self) -> Operator:
+    def __abs__(self) -> LinearMap:
         return Convolution(abs(self.weight), self.geometry, self.transposed, self.arrays)
 
     @property
@@ -160,11 +160,11 @@ class Convolution(Operator):
         return int((filters + 32 * self.geometry.groups) * math.prod(patch) * math.prod(self.geometry.target[1:]))
 
 
-def from_sparse(matrix: Sparse) -> Operator:
-    return from_entries(matrix.rows, matrix.columns, matrix.values.floats, (matrix.height, matrix.width))
+def from_sparse(matrix: Sparse) -> LinearMap:
+    return from_entries(matrix.rows, matrix.columns, matrix.values.signed_floats, (matrix.height, matrix.width))
 
 
-def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> Operator:
+def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, int]) -> LinearMap:
     """No two entries that are not zero may share a place."""
     rows, columns, values = (part[values != 0] for part in (rows, columns, values))
     if _better_sparse(len(values), math.prod(shape)):
@@ -174,7 +174,7 @@ def from_entries(rows: Array, columns: Array, values: Array, shape: tuple[int, i
     return Matrix(weight)
 
 
-def from_dense(weight: Array) -> Operator:
+def from_dense(weight: Array) -> LinearMap:
     if _better_sparse(int(np.count_nonzero(weight)), weight.size):
         return _sparse(weight, weight.shape)
     return Matrix(np.ascontiguousarray(weight))
@@ -184,7 +184,7 @@ def _better_sparse(entries: int, size: int) -> bool:
     return size > max(_ALWAYS_DENSE, entries * _DENSE_ADVANTAGE)
 
 
-def _sparse(content: Any, shape: tuple[int, ...]) -> Operator:
+def _sparse(content: Any, shape: tuple[int, ...]) -> LinearMap:
     from scipy.sparse import csr_array
 
     return SparseMatrix(csr_array(content, shape=shape), Arrays())

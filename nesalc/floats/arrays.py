@@ -1,21 +1,20 @@
 """Where the bounding code computes: NumPy arrays or PyTorch tensors, in single or double precision.
 
-That code uses only functions that both libraries spell alike, through `Arrays.xp`.
+That code uses only functions that both libraries spell alike, through `Arrays.xp`, and is typed as NumPy's.
 """
 
 import importlib
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from nesalc.diagnostics import InputError
+from nesalc.floats.rounding import DOUBLE, SINGLE, Bounds, Precision, in_singles
 from nesalc.ir.exact import Array
-
-# A NumPy array or a PyTorch tensor.
-Values = Any
 
 _TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 
@@ -24,29 +23,30 @@ _TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 np.empty(30 * 2**20, np.uint8)
 
 
+class Library(Protocol):
+    def __getattr__(self, name: str) -> Callable[..., Array]: ...
+
+
+NUMPY = cast(Library, np)
+
+
 @dataclass(frozen=True)
 class Arrays:
     device: str = "cpu"
     single: bool = False
 
     @cached_property
-    def xp(self) -> Any:
+    def xp(self) -> Library:
         if self.device == "cpu":
-            return np
+            return NUMPY
         torch = importlib.import_module("torch")
         torch.set_float32_matmul_precision("highest")  # TF32 would void the rounding analysis.
         torch.set_num_threads(1)  # The searches run their own.
-        return torch
+        return cast(Library, torch)
 
-    @property
-    def epsilon(self) -> float:
-        """The largest relative error of one rounding."""
-        return 2.0**-24 if self.single else 2.0**-53
-
-    @property
-    def tiny(self) -> float:
-        """Far above the error of one underflow, even where a device flushes subnormal numbers to zero."""
-        return 2.0**-80 if self.single else 2.0**-500
+    @cached_property
+    def precision(self) -> Precision:
+        return SINGLE if self.single else DOUBLE
 
     @property
     def batch_scale(self) -> int:
@@ -58,41 +58,33 @@ class Arrays:
         dtype = self.xp.float32 if self.single else self.xp.float64
         return {"dtype": dtype, "device": _TORCH_DEVICES.get(self.device, "cpu")}
 
-    def put(self, values: Values) -> Values:
+    def put(self, values: Array) -> Array:
         if self.device != "cpu" and isinstance(values, np.ndarray):
             values = values.copy()  # PyTorch takes neither read-only memory nor negative strides.
         return self.xp.asarray(values, **self._placement)
 
-    def put_indices(self, indices: Array) -> Values:
+    def put_bounds(self, bounds: Bounds) -> Bounds:
+        """From NumPy, rounded outward."""
+        return Bounds(*map(self.put, in_singles(bounds) if self.single else bounds))
+
+    def put_indices(self, indices: Array) -> Array:
         return self.xp.asarray(np.ascontiguousarray(indices), device=self._placement["device"])
 
-    def put_sparse(self, matrix: Any) -> Values:
+    def put_sparse(self, matrix: Any) -> Array:
         """From a SciPy sparse array."""
         if self.device == "cpu":
-            return matrix.tocsr().astype(self._placement["dtype"])
+            return cast(Array, matrix.tocsr().astype(self._placement["dtype"]))
         entries = matrix.tocoo()
         positions = self.put_indices(np.stack(entries.coords).astype(np.int64))
         with warnings.catch_warnings(action="ignore"):
-            return self.xp.sparse_coo_tensor(positions, self.put(entries.data), matrix.shape).coalesce()
+            tensor: Any = self.xp.sparse_coo_tensor(positions, self.put(entries.data), matrix.shape)
+        return cast(Array, tensor.coalesce())
 
-    def get(self, values: Values) -> Array:
+    def get(self, values: Any) -> Array:
         return np.asarray(values if self.device == "cpu" else values.cpu())
 
-    def as_lower_bound(self, values: Values) -> Values:
-        """With minus infinity wherever an overflow has left no number."""
-        finite = self.xp.isfinite(values)
-        return values if finite.all() else self.xp.where(finite, values, -np.inf)
-
-    def zeros(self, *shape: int) -> Values:
+    def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, **self._placement)
-
-
-def singles_below(values: Array) -> Array:
-    """Rounded down to single precision."""
-    singles = values.astype(np.float32)
-    return (
-        singles if values.dtype == np.float32 else np.where(singles > values, np.nextafter(singles, -np.inf), singles)
-    )
 
 
 def check_device(name: str) -> None:

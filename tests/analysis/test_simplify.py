@@ -5,20 +5,20 @@ import itertools
 import numpy as np
 import pytest
 
+from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.simplify import simplify
 from nesalc.ir import build, logic
-from nesalc.ir.evaluate import evaluate
-from nesalc.ir.nodes import FALSE, TRUE, Function, Input, Softmax
-from nesalc.ir.simplify import simplify
+from nesalc.ir.nodes import FALSE, TRUE, Apply, Input, Op
 from tests.support.layered import constant
 
 X = Input("x", (3,))
 VALUES = {
     "relu": build.relu(X),
-    "sigmoid": build.activation(Function.SIGMOID, X),
-    "tanh": build.activation(Function.TANH, X),
-    "softmax": Softmax(X, 3),
-    "log_softmax": Softmax(X, 3, log=True),
-    "lone_softmax": Softmax(X, 1),
+    "sigmoid": build.apply(Op("sigmoid"), X),
+    "tanh": build.apply(Op("tanh"), X),
+    "softmax": Apply(Op("softmax", width=3), (X,)),
+    "log_softmax": Apply(Op("log_softmax", width=3), (X,)),
+    "lone_softmax": Apply(Op("softmax"), (X,)),
     "max": build.largest(X, 3),
 }
 

@@ -1,7 +1,10 @@
 """Bounds on the inputs that a formula implies without stating them, as `0 <= x <= 1 and x == z` does on `z`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from nesalc.floats.rounding import DOUBLE, Bounds
 from nesalc.ir.box import Box, Limits, input_rows, split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Atom, Formula, Input, Or
@@ -43,23 +46,36 @@ def _tighten(formula: Formula, inputs: tuple[Input, ...], limits: Array, depth: 
 
 
 def _propagate(matrix: Sparse, offset: Array, limits: Array) -> Array:
-    """In `a·x + b <= 0`, each term is at most what the others leave when they are as small as they can be."""
-    weights, rising = abs(matrix.values.floats), (matrix.values.signs() > 0).astype(int)
-    room = weights * limits[1 - rising, matrix.columns]
-    open_ended = ~np.isfinite(room)
-    room = np.where(open_ended, 0, room)
-
     def per_row(values: Array) -> Array:
         return np.bincount(matrix.rows, values, matrix.height)[matrix.rows]
 
-    magnitude = per_row(abs(room)) + abs(offset[matrix.rows])
-    error = (matrix.row_counts[matrix.rows] + 8) * 2.0**-52 * magnitude + 2.0**-1000
-    found = (per_row(room) - room - offset[matrix.rows] + error) / weights
-    usable = (per_row(open_ended) == open_ended) & np.isfinite(found) & (per_row(weights < 2.0**-1000) == 0)
-    usable &= np.isfinite(weights)
+    box = Bounds(-limits[0, matrix.columns], limits[1, matrix.columns])
+    found = box_from_rows(matrix.values.signed_floats, offset[matrix.rows], box, per_row, matrix.width)
     tightened = limits.copy()
-    np.minimum.at(tightened, (rising[usable], matrix.columns[usable]), np.nextafter(found[usable], np.inf))
+    np.minimum.at(tightened[0], matrix.columns, -found.lower)
+    np.minimum.at(tightened[1], matrix.columns, found.upper)
     return tightened
+
+
+def box_from_rows(slopes: Array, offset: Array, box: Bounds, per_row: Callable[[Array], Array], longest: int) -> Bounds:
+    """Where `slopes·x + offset <= 0`, each term is at most what the others leave when they are least.
+
+    Arrays run over the terms, and `per_row` gives each term the sum over its row. The result may be empty.
+    """
+    least = slopes * np.where(slopes > 0, box.lower, box.upper)
+    sizes = abs(least) + DOUBLE.tiny * abs(np.where(slopes > 0, box.lower, box.upper))
+    is_usable: Array | bool = True
+    if (is_endless := ~np.isfinite(sizes)).any():
+        least, sizes = np.where(is_endless, 0, least), np.where(is_endless, 0, sizes)
+        is_usable = per_row(is_endless) == is_endless
+    room = least - per_row(least) - offset + DOUBLE.of_sum(2 * longest) * (per_row(sizes) + abs(offset)) + DOUBLE.tiny
+    limits = room / slopes
+    is_usable = is_usable & np.isfinite(limits) & np.isfinite(slopes) & (abs(slopes) > DOUBLE.tiny)
+    lower, upper = DOUBLE.widened(limits, limits)
+    return Bounds(
+        np.where(is_usable & (slopes < 0), np.maximum(lower, box.lower), box.lower),
+        np.where(is_usable & (slopes > 0), np.minimum(upper, box.upper), box.upper),
+    )
 
 
 def coarsen(lower: Array, upper: Array) -> tuple[Array, Array]:

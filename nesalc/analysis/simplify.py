@@ -1,34 +1,39 @@
 """Exact rewrites that take the sugar out of a formula, so that `norm_inf(x - c) <= r` reads as a box."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from nesalc import ops
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import (
-    FALSE,
-    TRUE,
-    Activation,
-    And,
-    Atom,
-    Formula,
-    Function,
-    Max,
-    Node,
-    Output,
-    Softmax,
-)
+from nesalc.ir.nodes import FALSE, TRUE, And, Apply, Atom, Formula, Node, Output
+from nesalc.ir.query import Query
 from nesalc.ir.sparse import Sparse
+from nesalc.ops.definition import ANY_NUMBER, Range
 
 
-def simplify(formula: Formula) -> Formula:
+def violation(query: Query) -> Formula:
+    """What a counterexample satisfies, with its sugar removed: what solvers and targets work on."""
+    kept = vars(query)
+    if "violation" not in kept:
+        kept["violation"] = simplify(query.negation)
+    formula: Formula = kept["violation"]
+    return formula
+
+
+def keeps_units(formula: Formula) -> bool:
+    """Whether the simplified formula fails by the same amounts."""
+    return simplify(formula, compares_arguments=False) == simplify(formula)
+
+
+def simplify(formula: Formula, compares_arguments: bool = True) -> Formula:
     done: dict[Formula, Formula] = {}
 
     def visit(part: Formula) -> Formula:
         if part not in done:
             if isinstance(part, Atom):
-                rewritten = _unfold_max(part) or _compare_logits(part) or _decide_by_range(part)
+                rewritten = (
+                    _unfold_max(part) or (compares_arguments and _compare_arguments(part)) or _decide_by_range(part)
+                )
                 done[part] = part if rewritten is None else visit(rewritten)
             else:
                 done[part] = (logic.conjoin if isinstance(part, And) else logic.disjoin)(map(visit, part.parts))
@@ -50,7 +55,7 @@ def _with_other_rows(atom: Atom, rewritten: Array, replacement: Formula) -> Form
 def _unfold_max(atom: Atom) -> Formula | None:
     """`max(t) <= c` says that every element is at most c, and `max(t) >= c` that some element is at least c."""
     terms, offset = build.affine_parts(atom.node)
-    maxima = [(matrix, node) for matrix, node in terms if isinstance(node, Max)]
+    maxima = [(matrix, node) for matrix, node in terms if ops.is_maximum(node)]
     lone = sum(matrix.row_counts for matrix, _ in maxima) == 1
     for matrix, node in maxima:
         positive = matrix.values.signs() > 0
@@ -58,9 +63,9 @@ def _unfold_max(atom: Atom) -> Formula | None:
         entries = np.flatnonzero(np.asarray(lone)[matrix.rows] & (positive == every))
         if not len(entries):
             continue
-        spread = Sparse.selection(matrix.rows[entries].repeat(node.width), atom.node.size)
-        columns = (matrix.columns[entries, None] * node.width + np.arange(node.width)).ravel()
-        values = matrix.values[entries.repeat(node.width)]
+        spread = Sparse.selection(matrix.rows[entries].repeat(node.op.width), atom.node.size)
+        columns = (matrix.columns[entries, None] * node.op.width + np.arange(node.op.width)).ravel()
+        values = matrix.values[entries.repeat(node.op.width)]
         candidates = Sparse(spread.height, node.operand.size, np.arange(spread.height), columns, values)
         others = [(spread @ other, source) for other, source in terms if source is not node]
         unfolded = build.affine([(candidates, node.operand), *others], spread.apply(offset))
@@ -75,11 +80,6 @@ def _through_outputs(node: Node) -> tuple[build.Terms, Exact]:
     return build.affine_parts(build.affine(opened, offset))
 
 
-def _is_order_preserving(node: Node) -> bool:
-    squashes = isinstance(node, Activation) and node.function in (Function.SIGMOID, Function.TANH)
-    return squashes or isinstance(node, Softmax)
-
-
 def _ends_in(node: Node, depth: int = 3) -> list[Node]:
     """The nodes just below the affine maps and output marks at the top of this one."""
     terms, _ = build.affine_parts(node)
@@ -89,50 +89,33 @@ def _ends_in(node: Node, depth: int = 3) -> list[Node]:
     ]
 
 
-def _compare_logits(atom: Atom) -> Formula | None:
-    """Softmax, sigmoid and tanh keep order, so comparing two of their results is comparing their arguments."""
-    if not any(map(_is_order_preserving, _ends_in(atom.node))):
+def _compare_arguments(atom: Atom) -> Formula | None:
+    """Where an operator keeps order, compare its arguments in place of two results, or of one and a constant."""
+    if not any(isinstance(node, Apply) and ops.traits(node).keeps_order for node in _ends_in(atom.node)):
         return None
     terms, offset = _through_outputs(atom.node)
     entries = sum(matrix.row_counts for matrix, _ in terms)
     for matrix, node in terms:
-        if not (isinstance(node, Activation | Softmax) and _is_order_preserving(node)):
+        if not (isinstance(node, Apply) and ops.traits(node).keeps_order):
             continue
-        total = matrix.values.sum_into(matrix.rows, matrix.height)
-        fits = (matrix.row_counts == 2) & (total.signs() == 0) & (offset.signs() == 0)
-        if isinstance(node, Softmax):
-            pairs = np.flatnonzero(fits)
-            first = matrix.row_starts[pairs]
-            fits[pairs] = matrix.columns[first] // node.width == matrix.columns[first + 1] // node.width
-        else:
-            # A comparison with the value at zero, which is how a binary classifier decides.
-            middle = Exact.of(0.5 if node.function is Function.SIGMOID else 0)
-            fits |= (matrix.row_counts == 1) & ((total * middle + offset).signs() == 0)
-        fits &= matrix.row_counts == entries
+        total, is_alone = matrix.values.sum_into(matrix.rows, matrix.height), matrix.row_counts == entries
+        fits = is_alone & (matrix.row_counts == 2) & (total.signs() == 0) & (offset.signs() == 0)
+        if (width := node.op.width) > 1:
+            first = matrix.row_starts[:-1][fits]
+            fits[fits] = matrix.columns[first] // width == matrix.columns[first + 1] // width
+        single, levels = np.flatnonzero(is_alone & (matrix.row_counts == 1)), np.zeros(matrix.height, object)
+        for row, result in zip(single, (-offset[single] / total[single]).fractions(), strict=True):
+            if (level := ops.of(node.op).preimage(result)) is not None:
+                fits[row], levels[row] = True, level
         if fits.any():
-            logits = build.linear(Sparse.selection(np.flatnonzero(fits), matrix.height) @ matrix, node.operand)
-            return _with_other_rows(atom, fits, logic.atom(logits, atom.strict, atom.every))
+            chosen = Sparse.selection(np.flatnonzero(fits), matrix.height) @ matrix
+            gaps = build.affine([(chosen, node.operand)], -(total * Exact.of(levels))[fits])
+            return _with_other_rows(atom, fits, logic.atom(gaps, atom.strict, atom.every))
     return None
 
 
-class _Range(NamedTuple):
-    least: float
-    greatest: float
-    is_open: bool  # The ends are never reached.
-
-
-_RANGES = {
-    Function.RELU: _Range(0, np.inf, False),
-    Function.SIGMOID: _Range(0, 1, True),
-    Function.TANH: _Range(-1, 1, True),
-}
-_ANYTHING = _Range(-np.inf, np.inf, False)
-
-
-def _range_of(node: Node) -> _Range:
-    if isinstance(node, Softmax):
-        return _Range(-np.inf, 0, node.width > 1) if node.log else _Range(0, 1, node.width > 1)
-    return _RANGES.get(node.function, _ANYTHING) if isinstance(node, Activation) else _ANYTHING
+def _range_of(node: Node) -> Range:
+    return ops.traits(node).range if isinstance(node, Apply) else ANY_NUMBER
 
 
 def _never_negative(terms: build.Terms, offset: Exact, nor_zero: bool) -> Array:
@@ -149,7 +132,7 @@ def _never_negative(terms: build.Terms, offset: Exact, nor_zero: bool) -> Array:
 
 def _decide_by_range(atom: Atom) -> Formula | None:
     """`relu(t) >= 0` and `softmax(t) <= 1` are true with no margin, which rounded bounds could never show."""
-    if any(_range_of(node) is _ANYTHING for node in _ends_in(atom.node)):
+    if any(_range_of(node) == ANY_NUMBER for node in _ends_in(atom.node)):
         return None
     false_rows = _never_negative(*_through_outputs(atom.node), nor_zero=not atom.strict)
     true_rows = _never_negative(*_through_outputs(build.negate(atom.node)), nor_zero=atom.strict)

@@ -1,0 +1,1 @@
+"""Computing in floats: where the arrays live, and what rounding can do to them."""
