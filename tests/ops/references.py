@@ -31,6 +31,7 @@ REFERENCES = {
     Op("sigmoid"): each(sigmoid),
     Op("tanh"): each(mp.tanh),
     Op("erf"): each(mp.erf),
+    Op("softsign"): each(lambda z: z / (1 + abs(z))),
     Op("exp"): each(mp.exp),
     Op("log"): each(mp.log),
     Op("sqrt"): each(mp.sqrt),
