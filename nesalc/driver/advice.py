@@ -8,11 +8,11 @@ from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
+from nesalc.analysis.simplify import simplify
 from nesalc.driver.options import RunOptions
 from nesalc.ir import graph, logic
 from nesalc.ir.box import split_box
 from nesalc.ir.query import Query
-from nesalc.ir.simplify import simplify
 from nesalc.outcome import OUT_OF_TIME, Progress
 
 _WELL_ON = 0.2  # The share that is proved when more time is worth its cost.

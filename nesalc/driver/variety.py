@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.simplify import simplify
 from nesalc.ir import build, logic
 from nesalc.ir.box import split_box
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import FALSE, Atom, Formula, Or
 from nesalc.ir.query import Point, Query
-from nesalc.ir.simplify import simplify
 from nesalc.ir.tensor import Tensor
 from nesalc.outcome import Outcome
 

@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
+from nesalc.analysis.evaluate import evaluate
 from nesalc.ir import build, logic
-from nesalc.ir.evaluate import evaluate
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import And, Atom, Formula
 from nesalc.ir.query import Point, Query
