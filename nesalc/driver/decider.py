@@ -33,6 +33,7 @@ _REPLAY_SECONDS = 0.4
 # For each query after a violation. One that is near the worst can be as hard as any proof.
 _FURTHER_QUERY_SHARE = 1 / 60
 _LEAST_FURTHER_SECONDS = 1.0
+_SLOWEST = 8  # The share is counted as work. The clock stops a backend that counts none after so many times as long.
 
 _LOG = logging.getLogger(__name__)
 
@@ -76,7 +77,8 @@ class Decider:
 
         def solve(question: Query) -> Outcome:
             self._promise(violation, budget.remaining + _REPLAY_SECONDS)
-            outcome = self._backend.solve(question, budget.capped(seconds)) if budget.remaining > 0 else None
+            share = replace(budget.capped(_SLOWEST * seconds), most_work=seconds)
+            outcome = self._backend.solve(question, share) if budget.remaining > 0 else None
             if outcome is None or (outcome.witness is not None and not confirm(query, outcome.witness)):
                 return Outcome(Verdict.UNKNOWN, options.backend)
             return outcome

@@ -9,9 +9,10 @@ from functools import cache
 import numpy as np
 
 from nesalc.analysis.evaluate import evaluate
+from nesalc.analysis.normal_form import Margins
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import And, Atom, Formula
+from nesalc.ir.nodes import TRUE, And, Atom, Formula
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import Outcome, Verdict
 
@@ -68,16 +69,11 @@ def worsen(query: Query, point: Point, solve: Callable[[Query], Outcome]) -> Ite
 
 def margin_at(formula: Formula, query: Query, point: Point) -> float:
     """How far all its comparisons could be tightened with the formula still true at the point, in doubles."""
-    known = evaluate([formula], {each: point[each.name].floats.reshape(-1, 1) for each in query.inputs})
-
-    @cache
-    def margin(part: Formula) -> float:
-        if isinstance(part, Atom):
-            return -float(known[part.node].max() if part.every else known[part.node].min())
-        margins = list(map(margin, part.parts))
-        return float(np.min(margins, initial=np.inf) if isinstance(part, And) else np.fmax.reduce([-np.inf, *margins]))
-
-    return float(np.maximum(margin(formula), 0.0)) + 0.0
+    if formula == TRUE:
+        return math.inf
+    node = Margins().of(formula)
+    known = evaluate([node], {each: point[each.name].floats.reshape(-1, 1) for each in query.inputs})
+    return float(np.maximum(-known[node].item(), 0.0)) + 0.0
 
 
 def _with_margin(formula: Formula, margin: float) -> Formula:

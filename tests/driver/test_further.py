@@ -37,6 +37,12 @@ def test_a_tie_and_no_worst_at_all(triple, margin, bound):
     assert worst.margin_bound is None if bound is None else worst.margin_bound < bound
 
 
+def test_a_postcondition_that_is_simply_false():
+    source = "property p(t: real): { 0 <= t <= 1 } { false }"
+    (result,) = nesalc.check(source=source, worst=True, counterexamples=2).results
+    assert [each.margin for each in result.counterexamples] == [None, None]
+
+
 def test_counterexamples_differ_in_their_class_and_then_in_their_place():
     source = "property p(x: real[4]): { 0 <= x <= 1 } { argmax(x) == 0 }"
     points = [each.inputs["x"] for each in nesalc.check(source=source, counterexamples=6).results[0].counterexamples]
