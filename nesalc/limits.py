@@ -12,3 +12,4 @@ NUMBER_DIGITS = 10_000  # Of a computed numerator or denominator.
 EXPANSION = 2_000_000  # Operations in one constant or instance, with definitions and generators written out.
 DATA_ELEMENTS = 100_000_000
 STEPS = 100_000  # Of one `iterate` or `scan`.
+POWER = 1_000  # The exponent of what is not a rational constant.

@@ -16,6 +16,8 @@ Terms = tuple[tuple[Sparse, Node], ...]
 RELU, MUL = Op("relu"), Op("mul")
 SQUARE = Op("power", (Fraction(2),))
 
+_FEW_TERMS = 32
+
 
 def constant(value: Exact) -> Node:
     return Affine((), value.reshape(-1))
@@ -36,11 +38,11 @@ def affine_parts(node: Node) -> tuple[Terms, Exact]:
 def affine(terms: Iterable[tuple[Sparse, Node]], offset: Exact) -> Node:
     by_source: dict[Node, list[Sparse]] = {}
     for matrix, node in terms:
-        if isinstance(node, Affine) and _product_stays_sparse(matrix, node):
+        if isinstance(node, Affine) and (products := _products(matrix, node)) is not None:
             if node.offset.signs().any():
                 offset = offset + matrix.apply(node.offset)
-            for inner, source in node.terms:
-                by_source.setdefault(source, []).append(matrix @ inner)
+            for product, source in products:
+                by_source.setdefault(source, []).append(product)
         else:
             by_source.setdefault(node, []).append(matrix)
     summed = ((Sparse.total(parts), source) for source, parts in by_source.items())
@@ -50,10 +52,27 @@ def affine(terms: Iterable[tuple[Sparse, Node]], offset: Exact) -> Node:
     return Affine(tuple(kept), offset)
 
 
-def _product_stays_sparse(matrix: Sparse, node: Affine) -> bool:
-    """False where flattening would square the size, as in `x - mean(x)`."""
-    product = sum(int(inner.row_counts[matrix.columns].sum()) for inner, _ in node.terms)
-    return product <= 4096 + 4 * (matrix.count + sum(inner.count for inner, _ in node.terms))
+def _products(matrix: Sparse, node: Affine) -> Terms | None:
+    """The matrix times each term. None where that would square the size, as in `x - mean(x)`."""
+    if matrix.is_identity:
+        return node.terms
+    is_wide = len(node.terms) > _FEW_TERMS
+    inners = [node.side_by_side[0]] if is_wide else [inner for inner, _ in node.terms]
+    size = sum(int(inner.row_counts[matrix.columns].sum()) for inner in inners)
+    if size > 4096 + 4 * (matrix.count + sum(inner.count for inner in inners)):
+        return None
+    if not is_wide:
+        return tuple((matrix @ inner, source) for inner, source in node.terms)
+    # One product for all, so that picking a state out of a loop's costs no more than that state.
+    whole, starts = matrix @ inners[0], node.side_by_side[1]
+    owners = np.searchsorted(starts, whole.columns, "right") - 1
+    order = np.argsort(owners, kind="stable")
+    present, firsts = np.unique(owners[order], return_index=True)
+    products = []
+    for owner, own in zip(present, np.split(order, firsts[1:]), strict=False):
+        source, columns = node.terms[owner][1], whole.columns[own] - starts[owner]
+        products.append((Sparse(matrix.height, source.size, whole.rows[own], columns, whole.values[own]), source))
+    return tuple(products)
 
 
 def linear(matrix: Sparse, node: Node) -> Node:

@@ -21,6 +21,8 @@ from nesalc.ir.sparse import Sparse
 
 class Term:
     key: bytes
+    partial: bool  # It reads an operator that is undefined for some arguments.
+    varies: bool  # It reads an input.
 
     @property
     def children(self) -> tuple[Term, ...]:
@@ -32,8 +34,11 @@ class Term:
 
     def __post_init__(self) -> None:
         digest = hashlib.sha256(repr((type(self).__name__, self.attributes())).encode())
-        digest.update(b"".join(child.key for child in self.children))
-        object.__setattr__(self, "key", digest.digest())
+        partial, varies = isinstance(self, Apply) and self.op.is_partial, isinstance(self, Input)
+        for child in self.children:
+            digest.update(child.key)
+            partial, varies = partial or child.partial, varies or child.varies
+        vars(self).update(key=digest.digest(), partial=partial, varies=varies)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Term) and self.key == other.key
@@ -81,6 +86,16 @@ class Affine(Node):
 
     def attributes(self) -> tuple[object, ...]:
         return self.offset.key, *(matrix.key for matrix, _ in self.terms)
+
+    @cached_property
+    def side_by_side(self) -> tuple[Sparse, Array]:
+        """All the matrices as one, and the column at which each starts."""
+        matrices = [matrix for matrix, _ in self.terms]
+        starts = np.cumsum([0, *(each.width for each in matrices)])
+        rows = np.concatenate([each.rows for each in matrices])
+        columns = np.concatenate([each.columns + start for each, start in zip(matrices, starts, strict=False)])
+        values = Exact.join([each.values for each in matrices])
+        return Sparse.of(self.size, int(starts[-1]), rows, columns, values), starts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,6 +160,11 @@ class Op:
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(map(Fraction, self.parameters)))
 
+    @property
+    def is_partial(self) -> bool:
+        """Constructors must know this without `nesalc.ops`. A parameter promises an argument within the domain."""
+        return self.name in ("log", "sqrt", "rsqrt", "reciprocal") and not self.parameters
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Node):
@@ -170,7 +190,7 @@ class Apply(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Output(Unary):
-    """The operand itself, marked as a network's result so that replay can put the runtime's value here."""
+    """The operand itself, marked as a loop's state, or as a network's result, which replay may replace."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

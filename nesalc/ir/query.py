@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from nesalc.diagnostics import Span
-from nesalc.ir import graph, logic
+from nesalc.ir import logic, reads
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
 from nesalc.ir.tensor import Tensor
@@ -28,7 +28,7 @@ class Network:
     def call(self, name: str, arguments: Sequence[Node]) -> Call:
         """Inline the network on these arguments."""
         placeholders = dict(zip(self.inputs, arguments, strict=True))
-        bodies = graph.substitute([output.node for output in self.outputs.values()], placeholders)
+        bodies = reads.substitute([output.node for output in self.outputs.values()], placeholders)
         return Call(name, self, tuple(arguments), tuple(map(Output, bodies)))
 
 

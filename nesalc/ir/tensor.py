@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.ir import build
+from nesalc.ir import build, reads
 from nesalc.ir.exact import Array, Exact, Shape
 from nesalc.ir.nodes import Input, Node, Op
 from nesalc.ir.sparse import Sparse
@@ -79,7 +79,7 @@ class Tensor:
 
     def __add__(self, other: Tensor) -> Tensor:
         left, right, shape = self.paired(other)
-        return Tensor(build.add(left, right), shape)
+        return Tensor(reads.add(left, right), shape)
 
     def __sub__(self, other: Tensor) -> Tensor:
         return self + -other
@@ -87,7 +87,7 @@ class Tensor:
     def __mul__(self, factors: Exact) -> Tensor:
         shape = np.broadcast_shapes(self.shape, factors.shape)
         spread = factors.rearrange(lambda values: np.broadcast_to(values, shape))
-        return Tensor(build.scale(self.broadcast_to(shape).node, spread), shape)
+        return Tensor(reads.scale(self.broadcast_to(shape).node, spread), shape)
 
     def __matmul__(self, weight: Exact) -> Tensor:
         return self._product(weight, weight_first=False)
@@ -97,28 +97,25 @@ class Tensor:
         return self._product(weight, weight_first=True)
 
     def _product(self, weight: Exact, weight_first: bool) -> Tensor:
-        mine, theirs = self.positions(), np.arange(weight.size).reshape(weight.shape)
-        left, right = (theirs, mine) if weight_first else (mine, theirs)
-        if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
-            raise ValueError(f"shapes {list(left.shape)} and {list(right.shape)} cannot be multiplied")
-        inner = left.shape[-1]
-        # Both get the axes [..., row, column, inner], less the row or column axis of a vector.
-        if right.ndim > 1:
-            left, right = left[..., None, :], right.swapaxes(-1, -2)
-            right = right[..., None, :, :] if left.ndim > 2 else right
-        left, right = np.broadcast_arrays(left, right)
-        mine, theirs = (right, left) if weight_first else (left, right)
-        shape, factors = left.shape[:-1], weight.reshape(-1)[theirs.reshape(-1, inner)]
+        mine, theirs = _factors(weight.shape, self.shape)[::-1] if weight_first else _factors(self.shape, weight.shape)
+        shape, inner = mine.shape[:-1], mine.shape[-1]
+        factors = weight.reshape(-1)[theirs.reshape(-1, inner)]
         if self.size == inner:
             return Tensor(build.dense(factors, self.node), shape)
         height = math.prod(shape)
-        matrix = Sparse.of(height, self.size, np.arange(height).repeat(inner), mine.ravel(), factors.reshape(-1))
-        return Tensor(build.linear(matrix, self.node), shape)
+        rows = np.arange(height).repeat(inner)
+        return Tensor(reads.weighted(self.node, height, rows, mine.ravel(), factors.reshape(-1)), shape)
+
+    def matmul(self, other: Tensor) -> Tensor:
+        """`self @ other`, where both may vary."""
+        left, right = _factors(self.shape, other.shape)
+        return self.rearrange(lambda _: left).apply(build.MUL, other.rearrange(lambda _: right)).sum([-1])
 
     def sum(self, axes: Sequence[int] | None = None) -> Tensor:
         runs, width, shape = self._runs(axes)
         positions = np.arange(runs.size)
-        return Tensor(build.linear(Sparse.of(math.prod(shape), runs.size, positions // width, positions), runs), shape)
+        matrix = Sparse.of(math.prod(shape), runs.size, positions // width, positions)
+        return Tensor(reads.affine([(matrix, runs)], Exact.zeros(matrix.height)), shape)
 
     def max(self, axes: Sequence[int] | None = None) -> Tensor:
         runs, width, shape = self._runs(axes)
@@ -145,4 +142,17 @@ class Tensor:
     def apply(self, op: Op, *others: Tensor) -> Tensor:
         """An operator that keeps the shape, on operands that broadcast. `ops.apply` also folds constants."""
         shape = np.broadcast_shapes(self.shape, *(other.shape for other in others))
-        return Tensor(build.apply(op, *(each.broadcast_to(shape).node for each in (self, *others))), shape)
+        return Tensor(reads.apply(op, *(each.broadcast_to(shape).node for each in (self, *others))), shape)
+
+
+def _factors(first: Shape, second: Shape) -> tuple[Array, Array]:
+    """The positions that a matrix product multiplies, with the terms of each sum along the last axis."""
+    left, right = (np.arange(math.prod(shape)).reshape(shape) for shape in (first, second))
+    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
+        raise ValueError(f"shapes {list(left.shape)} and {list(right.shape)} cannot be multiplied")
+    # Both get the axes [..., row, column, inner], less the row or column axis of a vector.
+    if right.ndim > 1:
+        left, right = left[..., None, :], right.swapaxes(-1, -2)
+        right = right[..., None, :, :] if left.ndim > 2 else right
+    left, right = np.broadcast_arrays(left, right)
+    return left, right

@@ -1,4 +1,4 @@
-"""Linear arithmetic on reals, with the language's stricter broadcasting."""
+"""Arithmetic on reals, with the language's stricter broadcasting."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,17 @@ from functools import reduce
 
 import numpy as np
 
-from nesalc.ir import build
+from nesalc.ir import build, reads
 from nesalc.ir.exact import Exact, Shape
 from nesalc.ir.nodes import Formula
 from nesalc.ir.tensor import Tensor
+from nesalc.semantics import curves
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.values import (
     Real,
     Scalar,
     as_exact,
+    as_tensor,
     cheapest,
     check_digits,
     check_size,
@@ -63,7 +65,7 @@ def add(terms: Sequence[Real]) -> Real:
     if not varying:
         return cheapest(constant)
     parts = broadcast(varying if constant == 0 else [*varying, constant])
-    return cheapest(Tensor(build.add(*(part.node for part in parts)), parts[0].shape))
+    return cheapest(Tensor(reads.add(*(part.node for part in parts)), parts[0].shape))
 
 
 def multiply(left: Real, right: Real) -> Real:
@@ -73,7 +75,7 @@ def multiply(left: Real, right: Real) -> Real:
     if isinstance(right, Tensor):
         left, right = right, left
     if isinstance(right, Tensor):
-        raise _not_linear("*")
+        return as_tensor(left).apply(build.MUL, right)
     if isinstance(left, Tensor):
         return cheapest(left * as_exact(right))
     return check_digits(as_exact(left) * as_exact(right))
@@ -81,7 +83,7 @@ def multiply(left: Real, right: Real) -> Real:
 
 def divide(left: Real, right: Real) -> Real:
     if isinstance(right, Tensor):
-        raise Fault("the divisor must be a constant", "arithmetic is linear; multiply both sides by it instead")
+        return multiply(left, curves.apply(curves.RECIPROCAL, right))
     if not (right.signs().all() if isinstance(right, Exact) else right):
         raise Fault("division by zero")
     return multiply(left, right.reciprocal() if isinstance(right, Exact) else 1 / Fraction(right))
@@ -91,7 +93,7 @@ def matrix_product(left: Real, right: Real) -> Real:
     _check_product(shape_of(left), shape_of(right))
     if isinstance(right, Tensor):
         if isinstance(left, Tensor):
-            raise _not_linear("@")
+            return cheapest(left.matmul(right))
         return cheapest(right.premultiply(as_exact(left)))
     if isinstance(left, Tensor):
         return cheapest(left @ as_exact(right))
@@ -104,10 +106,6 @@ def _check_product(left: Shape, right: Shape) -> None:
         raise Fault(f"the shapes {list(left)} and {list(right)} cannot be multiplied by `@`", hint)
     columns = right[-1] if len(right) > 1 else 1
     check_size(math.prod(common_shape(left[:-2], right[:-2])) * math.prod(left[-2:]) * columns)
-
-
-def _not_linear(sign: str) -> Fault:
-    return Fault(f"both sides of `{sign}` depend on an input or a network", "arithmetic is linear: make one a constant")
 
 
 PRODUCTS = {"*": multiply, "/": divide, "@": matrix_product}
@@ -128,4 +126,4 @@ def minimum(reals: Sequence[Real]) -> Real:
 
 def select(condition: Formula, then: Real, otherwise: Real) -> Real:
     first, second = broadcast([then, otherwise])
-    return cheapest(Tensor(build.select(condition, first.node, second.node), first.shape))
+    return cheapest(Tensor(reads.select(condition, first.node, second.node), first.shape))

@@ -12,8 +12,9 @@ import numpy as np
 
 from nesalc.ir.build import RELU
 from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import Op
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, loops, shaping
+from nesalc.semantics import arithmetic, connectives, curves, loops, shaping
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
 from nesalc.semantics.values import (
@@ -57,6 +58,7 @@ class Builtin:
     least: int = 1
     most: int = 1
     takes_empty: bool = False
+    is_piecewise_linear: bool = True
     fold: Fold | None = None
     loop: Loop | None = None
 
@@ -83,7 +85,8 @@ def _min(*reals: Real) -> Real:
 
 def _argmax(real: Real) -> Value:
     if isinstance(real, Tensor):
-        return Position(real, {})
+        winner = None if real.node.varies else curves.clear_winner(real)
+        return Position(real, {}) if winner is None else winner
     constant = as_exact(real)
     return int(np.argmax((constant - constant.max()).signs()))
 
@@ -115,7 +118,25 @@ def _extreme(pick: Callable[[Sequence[Real]], Real], reals: Sequence[Real], _: P
     return pick(reals)
 
 
+def _elementwise(name: str, summary: str) -> dict[str, Builtin]:
+    return {name: Builtin(f"{name}(t)", summary, partial(curves.apply, Op(name)), is_piecewise_linear=False)}
+
+
 BUILTINS = {
+    **_elementwise("sqrt", "The square root of each element. It is undefined below zero."),
+    **_elementwise("exp", "e to the power of each element."),
+    **_elementwise("log", "The natural logarithm of each element. It is undefined at zero and below."),
+    **_elementwise("sin", "The sine of each element, in radians."),
+    **_elementwise("cos", "The cosine of each element, in radians."),
+    **_elementwise("tanh", "The hyperbolic tangent of each element."),
+    **_elementwise("sigmoid", "1 / (1 + exp(-t)), element by element."),
+    **_elementwise("softsign", "t / (1 + abs(t)), element by element."),
+    **_elementwise("floor", "Each element, rounded down to a whole number."),
+    **_elementwise("round", "The nearest whole number to each element. A half goes to the even side."),
+    **_elementwise("sign", "-1, 0 or 1 for each element."),
+    "softmax": Builtin(
+        "softmax(t)", "exp(t), scaled to a sum of 1 along the last axis.", curves.softmax, is_piecewise_linear=False
+    ),
     "abs": Builtin("abs(t)", "The absolute value of each element.", _abs),
     "relu": Builtin("relu(t)", "Each element, or zero if that is larger.", _relu),
     "sum": Builtin(

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nesalc.ir import build, logic
+from nesalc.ir import build, logic, reads
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import FALSE, TRUE, Formula, Output
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic
+from nesalc.semantics import arithmetic, curves
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.values import Position, Real, Truth, Value, as_integer, check_size, shape_of, show_number
 
@@ -37,7 +37,7 @@ def looks_like_a_class(scores: Value, other: Value) -> bool:
 
 def _below_zero(real: Real, strict: bool) -> Formula:
     if isinstance(real, Tensor):
-        return logic.atom(real.node, strict)
+        return curves.decided(logic.atom(real.node, strict))
     largest = real.signs().max() if isinstance(real, Exact) else real
     return TRUE if (largest < 0 if strict else largest <= 0) else FALSE
 
@@ -47,12 +47,13 @@ def _compare_position(sign: str, position: Position, other: Real | Position) -> 
         raise Fault(f"`argmax` and `argmin` cannot be compared by `{sign}`", "use `==` or `!=`")
     scores = position.scores
     if isinstance(other, Position):
-        return _same_winner(scores, other.scores) if sign == "==" else _other_winner(scores, other.scores)
+        formula = _same_winner(scores, other.scores) if sign == "==" else _other_winner(scores, other.scores)
+        return reads.provided(scores.node, reads.provided(other.scores.node, formula))
     winner = as_integer(other, "a class")
     if not 0 <= winner < scores.size:
         message = f"the position {show_number(winner)} is out of range for {scores.size} elements"
         raise Fault(message, f"positions run from 0 to {scores.size - 1}")
-    return _wins(scores, winner) if sign == "==" else logic.negate(_wins(scores, winner))
+    return reads.provided(scores.node, _wins(scores, winner) if sign == "==" else logic.negate(_wins(scores, winner)))
 
 
 def _wins(scores: Tensor, winner: int) -> Formula:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from nesalc import limits
-from nesalc.ir import build, logic
+from nesalc.ir import build, logic, reads
 from nesalc.ir.nodes import Atom, Formula, Input, Output
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
@@ -43,7 +43,9 @@ def negation(truth: Truth, phrase: Phrase) -> Truth:
 def choice(condition: Truth, then: Truth, otherwise: Truth, phrase: Phrase) -> Truth:
     parts = [condition, then, otherwise]
     cases = [logic.implies(condition.formula, then.formula), logic.disjoin([condition.formula, otherwise.formula])]
-    return Truth(logic.conjoin(cases), phrase, _compared(parts), depth=_depth(None, parts, 2))
+    return Truth(
+        reads.provided(condition.formula, logic.conjoin(cases)), phrase, _compared(parts), depth=_depth(None, parts, 2)
+    )
 
 
 def every(parts: Sequence[Truth], phrase: Phrase) -> Truth:

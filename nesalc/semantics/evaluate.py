@@ -13,7 +13,7 @@ from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import FALSE, TRUE, Node
 from nesalc.ir.query import Call, Place, Trajectory
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, loops, shaping
+from nesalc.semantics import arithmetic, connectives, curves, loops, shaping
 from nesalc.semantics.builtins import Builtin, Loop
 from nesalc.semantics.calls import fitted
 from nesalc.semantics.comparisons import compare, looks_like_a_class
@@ -30,7 +30,6 @@ from nesalc.semantics.values import (
     as_real,
     as_tensor,
     as_truth,
-    cheapest,
     describe,
     elements,
     shape_of,
@@ -52,6 +51,7 @@ class Evaluator:
         self._log = log
         self._memory: dict[ast.Node, dict[tuple[object, ...], tuple[Value, tuple[Trace, ...]]]] = {}
         self._inline = lru_cache(maxsize=64)(_inline)
+        self._checked: set[ast.Node] = set()
         self._depth = 0
         self.operations = 0
         self.traces: list[Trace] = []  # In the order of evaluation.
@@ -117,8 +117,20 @@ class Evaluator:
     def _product(self, node: ast.Product, scope: Scope) -> Value:
         product, *factors = self._each(node.operands, scope, as_real)
         for sign, factor in zip(node.operators, factors, strict=True):
+            is_linear = not isinstance(factor, Tensor) or (sign != "/" and not isinstance(product, Tensor))
             product = arithmetic.PRODUCTS[sign](product, factor)
+            product = product if is_linear else self._placed(product, node, scope)
         return product
+
+    def _power(self, node: ast.Power, scope: Scope) -> Value:
+        base, exponent = node.operands
+        power = curves.power(self.evaluate(base, scope, as_real), self.evaluate(exponent, scope, curves.as_exponent))
+        return self._placed(power, node, scope)
+
+    def _placed(self, value: T, node: ast.Node, scope: Scope) -> T:
+        if isinstance(value, Tensor):
+            self.traces.append(Place(value.node, Phrase(node, scope).span))
+        return value
 
     def _comparison(self, node: ast.Comparison, scope: Scope) -> Value:
         values = self._each(node.operands, scope, _comparable)
@@ -148,13 +160,24 @@ class Evaluator:
     def _conditional(self, node: ast.Conditional, scope: Scope) -> Value:
         condition = self.evaluate(node.condition, scope, as_truth)
         if condition.formula in (TRUE, FALSE):
-            return self.evaluate(node.then if condition.formula == TRUE else node.otherwise, scope, any_value)
+            taken, other = (node.then, node.otherwise)[:: 1 if condition.formula == TRUE else -1]
+            self._check_literals(other, scope)
+            return self.evaluate(taken, scope, any_value)
         then, otherwise = self._each([node.then, node.otherwise], scope, any_value)
         if isinstance(then, Truth) and isinstance(otherwise, Truth):
             return connectives.choice(condition, then, otherwise, Phrase(node, scope))
         if isinstance(then, Truth) or isinstance(otherwise, Truth):
             raise Fault(f"one branch is {describe(then)} and the other {describe(otherwise)}")
         return arithmetic.select(condition.formula, as_real(then), as_real(otherwise))
+
+    def _check_literals(self, branch: ast.Node, scope: Scope) -> None:
+        """`1 / 0` is an error in any branch. `1 / n` is not, where the condition has ruled out that n is 0."""
+        if branch not in self._checked:
+            for part in branch.walk():
+                may_be_undefined = isinstance(part, ast.Product | ast.Power | ast.Call)
+                if may_be_undefined and all(isinstance(scope.values.get(name), Builtin) for name in part.names):
+                    self.evaluate(part, scope, any_value)
+            self._checked.add(branch)
 
     def _index(self, node: ast.Index, scope: Scope) -> Value:
         target = self.evaluate(node.target, scope, as_real)
@@ -186,7 +209,7 @@ class Evaluator:
         value = function.apply(*arguments)
         if isinstance(value, Position):
             return Position(value.scores, {Phrase(node.arguments[0], scope): arguments[0]})
-        return value
+        return value if function.is_piecewise_linear else self._placed(value, node, scope)
 
     def network_arguments(self, named: NamedNetwork, nodes: Sequence[ast.Node], scope: Scope) -> list[Tensor]:
         pairs = zip(nodes, named.network.inputs, strict=True)
@@ -200,13 +223,13 @@ class Evaluator:
         ]
 
     def _network(self, named: NamedNetwork, node: ast.Call, scope: Scope, arguments: Sequence[Tensor]) -> Real:
-        if any(each.value is None for each in arguments):
+        if any(each.node.varies for each in arguments):
             return self.call_network(named, arguments, Phrase(node, scope))[0]
         (result,), (port,) = (
             self._inline(named, tuple(each.node for each in arguments)).results,
             named.network.outputs.values(),
         )
-        return cheapest(Tensor(result.operand, port.shape))
+        return curves.folded(Tensor(result.operand, port.shape))
 
     def _loop(self, loop: Loop, node: ast.Call, scope: Scope) -> Value:
         name, first, third, *others = node.arguments
@@ -302,6 +325,7 @@ _RULES: dict[type[ast.Node], Callable[[Evaluator, Any, Scope], Value]] = {
     ast.Not: Evaluator._not,
     ast.Sum: Evaluator._sum,
     ast.Product: Evaluator._product,
+    ast.Power: Evaluator._power,
     ast.Comparison: Evaluator._comparison,
     ast.Connective: Evaluator._connective,
     ast.Conditional: Evaluator._conditional,

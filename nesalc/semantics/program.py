@@ -102,7 +102,7 @@ class Analysis:
         if self._options.only not in (None, name):
             return
         scope, evaluator = Scope(self.source, resolver.captured), Evaluator(self._log)
-        builder = InstanceBuilder(node, scope, evaluator)
+        builder = InstanceBuilder(node, scope, evaluator, self._log)
         with self._log.recovering():
             rows = assignments(node.family, scope, evaluator, self._options.pinned)
             self._families.append(Family(rows[: self._options.sample], builder.build))

@@ -4,12 +4,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
-from nesalc.diagnostics import InputError
+from nesalc.analysis.undefined import guarded
+from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.ir import nodes
 from nesalc.ir.exact import Shape
 from nesalc.ir.query import Call, Clause, Instance, Place, Query, Trajectory
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import shaping
+from nesalc.semantics import curves, shaping
 from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.evaluate import Evaluator, any_value
 from nesalc.semantics.family import Assignment
@@ -35,9 +36,9 @@ T = TypeVar("T")
 
 
 class InstanceBuilder:
-    def __init__(self, node: ast.Property, scope: Scope, evaluator: Evaluator) -> None:
+    def __init__(self, node: ast.Property, scope: Scope, evaluator: Evaluator, log: Log) -> None:
         self._node, self._outer, self._evaluator = node, scope, evaluator
-        self._source = scope.source
+        self._source, self._log = scope.source, log
         self._clause = lru_cache(maxsize=64)(_clause)
         self.latest = scope  # The locals of the last instance, complete or not, for an editor to show.
 
@@ -49,7 +50,7 @@ class InstanceBuilder:
             query, goal = self._query(self.latest)
         except InputError as error:
             raise _in_instance(error, variables) from None
-        return Instance(
+        instance = Instance(
             file=str(self._source.path),
             property=self._node.name.text,
             parameters={name: as_exact(as_constant(value, name)) for name, value in variables.items()},
@@ -59,6 +60,12 @@ class InstanceBuilder:
             guards=tuple(self._clause(part.sides[0]) for part in goal.conjuncts or [goal] if part.sides),
             trajectories=self._traced(Trajectory),
         )
+        instance, drops_inputs = guarded(instance)
+        if drops_inputs:
+            message = "this precondition may be undefined, and the inputs for which it is are not checked"
+            hint = "say where it is defined, as in `x > 0 and log(x) < 1`"
+            self._log.add(Diagnostic(message, self._source.span(self._node.precondition.formula), hint, "warning"))
+        return instance
 
     def _query(self, scope: Scope) -> tuple[Query, Truth]:
         """Each part is tried whatever became of the others, so that one run shows all their errors."""
@@ -86,8 +93,9 @@ class InstanceBuilder:
         log.raise_if_interrupted()
         before, after = conditions
         premise, goal = (after.sides[0].formula, after.sides[1]) if after.sides else (nodes.TRUE, after)
+        precondition = curves.with_rational_bounds(before.formula)
         calls, places = self._traced(Call), self._traced(Place)
-        return Query(tuple(inputs), before.formula, goal.formula, premise, calls, outputs, places), goal
+        return Query(tuple(inputs), precondition, goal.formula, premise, calls, outputs, places), goal
 
     def _traced(self, kind: type[T]) -> tuple[T, ...]:
         return tuple(dict.fromkeys(each for each in self._evaluator.traces if isinstance(each, kind)))

@@ -16,12 +16,13 @@ from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
 
 # A real has one of three forms, the cheapest that can hold it: indices and thresholds never touch NumPy,
-# a data set is never hashed, and only what depends on an input is a graph.
+# a data set is never hashed, and only what depends on an input or is irrational is a graph.
 Scalar = int | Fraction
 Constant = Scalar | Exact
 Real = Constant | Tensor
 
-_NUMBER_BITS = int(limits.NUMBER_DIGITS * math.log2(10))
+NUMBER_BITS = int(limits.NUMBER_DIGITS * math.log2(10))
+TOO_MANY_DIGITS = f"the exact value of this is longer than the limit of {limits.NUMBER_DIGITS:,} digits"
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,8 @@ def as_truth(value: Value) -> Truth:
 
 def as_constant(value: Value, role: str, may_be_empty: bool = False) -> Constant:
     real = as_real(value, may_be_empty)
+    if isinstance(real, Tensor) and not real.node.varies:
+        raise Fault(f"{role} must be rational, but this constant may not be", "round it with `floor` or `round`")
     if isinstance(real, Tensor):
         raise Fault(f"{role} must be a constant, but this depends on an input or a network")
     return real
@@ -139,8 +142,8 @@ def check_digits(real: Real) -> Real:
         top = max(numerators.max(), -numerators.min())
     else:
         top, bottom = real.as_integer_ratio()
-    if max(top.bit_length(), bottom.bit_length()) > _NUMBER_BITS:
-        raise Fault(f"the exact value of this is longer than the limit of {limits.NUMBER_DIGITS:,} digits")
+    if max(top.bit_length(), bottom.bit_length()) > NUMBER_BITS:
+        raise Fault(TOO_MANY_DIGITS)
     return real
 
 

@@ -100,6 +100,10 @@ class Product(Chain):
     pass
 
 
+class Power(Chain):
+    """A base and an exponent."""
+
+
 class Comparison(Chain):
     pass
 

@@ -122,6 +122,7 @@ _RULES: dict[str, Callable[[_Parts], Any]] = {
     "comparison": partial(_chain, ast.Comparison),
     "sum": partial(_chain, ast.Sum),
     "product": partial(_chain, ast.Product),
+    "power": partial(_chain, ast.Power),
     "minus": partial(_plain, ast.Minus),
     "number": _number,
     "boolean": lambda p: p.make(ast.Boolean, p[0] == "true"),

@@ -7,4 +7,5 @@ ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or"
 BUILTIN_NAMES = (
     *("abs", "relu", "sum", "max", "min", "argmax", "argmin"),
     *("len", "range", "concat", "reshape", "all", "any", "iterate", "scan"),
+    *("sqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid", "softsign", "floor", "round", "sign", "softmax"),
 )

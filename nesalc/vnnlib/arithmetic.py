@@ -1,4 +1,4 @@
-"""Arithmetic expressions as linear forms."""
+"""Arithmetic expressions as linear forms, in which a product of variables is a column of its own."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -7,11 +7,7 @@ from fractions import Fraction
 from nesalc import limits
 from nesalc.data.decimals import is_number
 from nesalc.vnnlib.reader import Form, Group, Text, Word
-from nesalc.vnnlib.variables import UnknownVariableError, Variables
-
-# The factor of each column, and under `CONSTANT` what is added to them.
-Linear = dict[int, Fraction | int]
-CONSTANT = -1
+from nesalc.vnnlib.variables import CONSTANT, Linear, UnknownVariableError, Variables
 
 _MOST_BITS = limits.NUMBER_DIGITS * 10 // 3
 
@@ -67,7 +63,7 @@ class Arithmetic:
     def _product(self, form: Group, left: Linear, right: Linear) -> Linear:
         scale, scaled = (left, right) if left.keys() == {CONSTANT} else (right, left)
         if scale.keys() != {CONSTANT}:
-            raise self._text.error(form, "a product of variables is not supported", "only linear arithmetic is")
+            return {self._variables.product(left, right): 1}
         return self._limited(form, {column: factor * scale[CONSTANT] for column, factor in scaled.items()})
 
     def _limited(self, form: Group, result: Linear) -> Linear:

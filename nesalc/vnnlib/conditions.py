@@ -13,9 +13,9 @@ from nesalc.ir import logic
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Formula
 from nesalc.ir.sparse import Sparse
-from nesalc.vnnlib.arithmetic import CONSTANT, Arithmetic, Linear, negated, total
+from nesalc.vnnlib.arithmetic import Arithmetic, negated, total
 from nesalc.vnnlib.reader import Form, Group, Run, RunOf, Text, Word
-from nesalc.vnnlib.variables import UnknownVariableError, Variables
+from nesalc.vnnlib.variables import CONSTANT, Linear, UnknownVariableError, Variables
 
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "=": "!=", "!=": "=="}
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from nesalc.analysis.undefined import guarded
 from nesalc.data import files
 from nesalc.data.memo import remembered
 from nesalc.diagnostics import Diagnostic, InputError, Span, did_you_mean
-from nesalc.ir import build, graph
+from nesalc.ir import build, reads
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Node
-from nesalc.ir.query import Call, Clause, Instance, Network, Query
+from nesalc.ir.query import Call, Clause, Instance, Network, Place, Query
 from nesalc.ir.tensor import Tensor
 from nesalc.networks import load_network, output_names
 from nesalc.networks.ports import element_types
@@ -41,10 +42,12 @@ def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tup
     inputs = tuple(each.variable for each in document.tensors if each.role == "input")
     shown = [each.variable for each in document.tensors if each.role != "input"]
     outputs = {each.name: Tensor(bindings[each], each.shape) for each in shown}
-    (goal,) = graph.substitute([document.goal], bindings)
-    query = Query(inputs, document.precondition, goal, calls=tuple(calls), outputs=outputs)
+    (goal,) = reads.substitute([document.goal], bindings)
+    pairs = zip(calls, document.networks, strict=True)
+    places = tuple(Place(result, declared.span, call.name) for call, declared in pairs for result in call.results)
+    query = Query(inputs, document.precondition, goal, calls=tuple(calls), outputs=outputs, places=places)
     clauses = tuple(_bound(clause, bindings) for clause in document.clauses)
-    return Instance(str(path), stem(path), {}, query, Span(str(path)), clauses), notes
+    return guarded(Instance(str(path), stem(path), {}, query, Span(str(path)), clauses))[0], notes
 
 
 def stem(path: Path) -> str:
@@ -53,8 +56,8 @@ def stem(path: Path) -> str:
 
 
 def _bound(clause: Clause, bindings: Bindings) -> Clause:
-    (formula,) = graph.substitute([clause.formula], bindings)
-    nodes = graph.substitute([value.node for value in clause.values.values()], bindings)
+    (formula,) = reads.substitute([clause.formula], bindings)
+    nodes = reads.substitute([value.node for value in clause.values.values()], bindings)
     values = {name: Tensor(node, ()) for name, node in zip(clause.values, nodes, strict=True)}
     return replace(clause, formula=formula, values=values)
 

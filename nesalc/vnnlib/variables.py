@@ -4,6 +4,7 @@ import itertools
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from nesalc.ir.nodes import Formula, Node
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
 from nesalc.vnnlib.declarations import INDICES, DeclaredTensor
+
+# The factor of each column, and under `CONSTANT` what is added to them.
+Linear = dict[int, Fraction | int]
+CONSTANT = -1
 
 _INDEXED = re.compile(rf"([^\s\[]++)\s*+(?:{INDICES})?", re.ASCII)
 
@@ -31,6 +36,9 @@ class Variables(dict[str, int]):
         """Only version 1.0 names `elements`; version 2.0 indexes tensors."""
         super().__init__(elements)
         self._tensors = [each.variable for each in sorted(tensors, key=lambda each: each.role != "input")]
+        self._sources: list[Node] = [*self._tensors]  # And then the products.
+        self._products: dict[Node, int] = {}
+        self._products_of_inputs: list[int] = []
         self._starts = [0, *itertools.accumulate(each.size for each in self._tensors)]
         self._indexable = {} if elements else {each.name: place for place, each in enumerate(self._tensors)}
         self.input_count = sum(each.variable.size for each in tensors if each.role == "input")
@@ -53,12 +61,33 @@ class Variables(dict[str, int]):
 
     def element(self, column: int) -> Tensor:
         place = bisect_right(self._starts, column) - 1
-        return Tensor(build.gather(self._tensors[place], np.array([column - self._starts[place]])), ())
+        return Tensor(build.gather(self._sources[place], np.array([column - self._starts[place]])), ())
+
+    def product(self, left: Linear, right: Linear) -> int:
+        """A column for the product of two forms."""
+        node = build.multiply(self._node(left), self._node(right))
+        if node not in self._products:
+            if not self._are_results(np.array([*left, *right])).any():
+                self._products_of_inputs.append(self.count)
+            self._products[node], self.count = self.count, self.count + 1
+            self._sources.append(node)
+            self._starts.append(self.count)
+        return self._products[node]
+
+    def _node(self, form: Linear) -> Node:
+        columns = [column for column in form if column != CONSTANT]
+        factors = Exact.of([form[column] for column in columns])
+        matrix = Sparse.of(1, self.count, np.zeros(len(columns)), np.array(columns), factors)
+        return self._rows(matrix, Exact.of([form.get(CONSTANT, 0)]), np.ones(1, bool))
+
+    def _are_results(self, columns: Array) -> Array:
+        later = columns >= self.input_count
+        return later & ~np.isin(columns, self._products_of_inputs) if self._products_of_inputs else later
 
     def atoms(self, matrix: Sparse, offset: Exact, strict: Array, every: bool) -> list[Formula]:
         """`matrix @ columns + offset` against zero. Rows on inputs alone get atoms of their own."""
         on_results = np.zeros(matrix.height, bool)
-        on_results[matrix.rows[matrix.columns >= self.input_count]] = True
+        on_results[matrix.rows[self._are_results(matrix.columns)]] = True
         kinds = 2 * on_results + strict
         return [
             logic.atom(self._rows(matrix, offset, kinds == kind), bool(kind % 2), every)
@@ -71,7 +100,7 @@ class Variables(dict[str, int]):
         places = np.searchsorted(self._starts, matrix.columns, "right") - 1
         terms = []
         for place in set(places.tolist()):
-            tensor, own = self._tensors[place], places == place
+            tensor, own = self._sources[place], places == place
             columns = matrix.columns[own] - self._starts[place]
             terms.append((Sparse(matrix.height, tensor.size, matrix.rows[own], columns, matrix.values[own]), tensor))
         return build.affine(terms, offset)

@@ -129,7 +129,7 @@ BOX = "".join(f"(assert (<= X_{index % 6} 1.0))\n" for index in range(10))
         (FLAT + BOX + "(assert (<= X_6 1.0))\n" + BOX, ":19:13: `X_6` is not declared"),
         (FLAT + "(assert (<= X_0 0,5))", ":9:17: `0,5` is not a number"),
         (FLAT + BOX + "(assert (<= X_0 1e999999999))", ":19:17: .*exponent"),
-        (FLAT + "(assert (<= (* X_0 X_1) 1))", ":9:13: a product of variables"),
+        (FLAT + "(assert (<= (/ X_0 X_1) 1))", ":9:13: a divisor must be a constant"),
         (FLAT + "(assert (<= (/ X_0 0) 1))", "other than zero"),
         (FLAT + "(assert (<= (* X_0" + " 1e400" * 30 + ") 1))", "limit of 10,000 digits"),
         (FLAT + "(assert " + "(not " * 10_000, "nest deeper"),
