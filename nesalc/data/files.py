@@ -1,6 +1,7 @@
 """Reading users' files and writing ours."""
 
 import gzip
+import io
 import os
 import struct
 import uuid
@@ -18,21 +19,23 @@ def extension(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     """The file's content, decompressed if its name ends in `.gz`."""
-    place = Span(str(path))
+    place, content = Span(str(path)), io.BytesIO()
+    limit = limits.NETWORK_BYTES if extension(path) in (".onnx", ".nnet") else limits.DECOMPRESSED_BYTES
     try:
         if path.suffix.lower() != ".gz":
             return path.read_bytes()
         with gzip.open(path) as file:
-            content = file.read(limits.DECOMPRESSED_BYTES + 1)
+            while content.tell() <= limit and (block := file.read(2**20)):
+                content.write(block)
     except FileNotFoundError:
         siblings = os.listdir(path.parent) if path.parent.is_dir() else []
         raise InputError.at(place, "no such file", did_you_mean(path.name, siblings)) from None
     except (OSError, EOFError, ValueError, zlib.error, struct.error) as error:
         raise InputError.at(place, f"cannot read the file: {getattr(error, 'strerror', None) or error}") from None
-    if len(content) > limits.DECOMPRESSED_BYTES:
-        limit = limits.DECOMPRESSED_BYTES // 2**20
-        raise InputError.at(place, f"it decompresses to more than the limit of {limit} MiB", "decompress it first")
-    return content
+    if content.tell() > limit:
+        hint = None if limit == limits.NETWORK_BYTES else "decompress it first"
+        raise InputError.at(place, f"it decompresses to more than the limit of {limit // 2**20:,} MiB", hint)
+    return content.getvalue()
 
 
 def read_text(path: Path) -> str:

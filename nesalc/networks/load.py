@@ -12,6 +12,7 @@ from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import SHAPE_OPERATORS, Model
+from nesalc.networks.nesting import reads
 from nesalc.networks.operators.operation import Typed
 from nesalc.networks.ports import Port, input_port, observe, run_on_zeros
 from nesalc.networks.schema import declared_shape, proto
@@ -50,7 +51,7 @@ def _load(
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(Input(port.name, port.unbatched) for port in ports)
     given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
-    translation = Translation(model, given)
+    translation = Translation(model, given, model.weights)
     translation.run(nodes)
     exits = [_exit(model, translation, name) for name in ends]
     outputs = {port.name: translation.tensor(port.name).reshape(port.unbatched) for port in exits}
@@ -59,7 +60,7 @@ def _load(
     except EncodeError:
         raise model.error("the network is larger than 2 GiB, the most that one ONNX message holds") from None
     network = Network(model.name, inputs, outputs, content)
-    check_against_runtime(model, network, translation)
+    check_against_runtime(model, network, translation.steps)
     return network
 
 
@@ -67,7 +68,7 @@ def _with_earlier_shapes_fixed(model: Model, start: str, ends: list[str]) -> Mod
     """Code such as `n = x.size(0)` reads a shape from before the start, but none of the values there."""
     later, shapes = {start}, []
     for node in model.nodes_between([start], ends):
-        if later.intersection(node.input):
+        if later.intersection(reads(node)):
             later.update(node.output)
         elif node.op_type in SHAPE_OPERATORS:
             shapes += node.output
@@ -77,7 +78,7 @@ def _with_earlier_shapes_fixed(model: Model, start: str, ends: list[str]) -> Mod
 def _entrances(
     model: Model, nodes: list[proto.NodeProto], start: str | None, ends: list[str], shapes: Mapping[str, Shape]
 ) -> list[Port]:
-    needed = {name for node in nodes for name in node.input} | set(ends)
+    needed = {name for node in nodes for name in reads(node)} | set(ends)
     if start is None:
         # A cut takes only the inputs that it reads; the whole network keeps its signature.
         names = [name for name in model.inputs if name in needed or set(ends) >= set(model.outputs)]
@@ -105,12 +106,12 @@ def _bypass(model: Model, nodes: list[proto.NodeProto], start: str) -> str:
     """A tensor from before the start that a later node reads."""
     later = {start}
     for node in nodes:
-        if later.intersection(node.input):
-            for name in node.input:
+        if later.intersection(reads(node)):
+            for name in reads(node):
                 if name not in later and name in model.tensor_names:
                     return str(name)
             later.update(node.output)
-    return next(str(name) for node in nodes for name in node.input if name in model.inputs and name != start)
+    return next(str(name) for node in nodes for name in reads(node) if name in model.inputs and name != start)
 
 
 def _exit(model: Model, translation: Translation, name: str) -> Port:

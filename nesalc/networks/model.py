@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.exact import Array, Exact
-from nesalc.networks.schema import ELEMENT_TYPES, from_array, proto
+from nesalc.networks.nesting import reads
+from nesalc.networks.schema import ELEMENT_TYPES, domain_of, from_array, proto
 
 # These read no value of their operand.
 SHAPE_OPERATORS = ("Shape", "Size")
@@ -25,8 +26,21 @@ class Model:
         return InputError.at(Span(self.name), message, hint)
 
     @cached_property
+    def opsets(self) -> Mapping[str, int]:
+        """The version of each domain. A function may use a domain that the model itself does not."""
+        versions: dict[str, int] = {}
+        for importer in (*self.message.functions, self.message):
+            imports = sorted(importer.opset_import, key=lambda each: each.version)
+            versions.update((domain_of(each), each.version) for each in imports)
+        return versions
+
+    @property
     def opset(self) -> int:
-        return max((each.version for each in self.message.opset_import if each.domain in ("", "ai.onnx")), default=1)
+        return self.opsets.get("", 1)
+
+    @cached_property
+    def functions(self) -> Mapping[tuple[str, str, str], proto.FunctionProto]:
+        return {(each.domain, each.name, each.overload): each for each in self.message.functions}
 
     @cached_property
     def weights(self) -> Mapping[str, proto.TensorProto]:
@@ -51,7 +65,7 @@ class Model:
         """The tensors that depend on the inputs' values, where one can cut."""
         varying = dict.fromkeys(self.inputs)
         for node in self.nodes_between(self.inputs, self.producers):
-            if node.op_type not in SHAPE_OPERATORS and any(name in varying for name in node.input):
+            if node.op_type not in SHAPE_OPERATORS and any(name in varying for name in reads(node)):
                 varying.update(dict.fromkeys(filter(None, node.output)))
         return tuple(varying)
 
@@ -76,7 +90,7 @@ class Model:
             if name not in self.producers:
                 raise self.error(f"the model is damaged: nothing computes the tensor `{name}`", "export it again")
             node = self.producers[name]
-            missing = [operand for operand in node.input if operand not in done]
+            missing = [operand for operand in reads(node) if operand not in done]
             if not missing:
                 order.append(node)
                 done.update(node.output)
@@ -93,6 +107,15 @@ class Model:
         message.graph.initializer.extend(from_array(name, array) for name, array in values.items())
         return replace(self, message=message)
 
+    def blank(self) -> proto.ModelProto:
+        """A model with this one's versions and functions, and an empty graph."""
+        imports = [proto.OperatorSetIdProto(domain=domain, version=version) for domain, version in self.opsets.items()]
+        # From version 4 on, weights need not be listed as inputs.
+        part = proto.ModelProto(ir_version=max(self.message.ir_version, 4), opset_import=imports)
+        part.functions.extend(self.message.functions)
+        part.graph.name = "network"
+        return part
+
     def extract(
         self,
         nodes: Sequence[proto.NodeProto],
@@ -100,23 +123,15 @@ class Model:
         outputs: Iterable[proto.ValueInfoProto],
     ) -> proto.ModelProto:
         """A model of these nodes and their weights."""
-        # From version 4 on, weights need not be listed as inputs.
-        part = proto.ModelProto(ir_version=max(self.message.ir_version, 4), opset_import=self.message.opset_import)
-        part.functions.extend(self.message.functions)
-        part.graph.name = "network"
+        part = self.blank()
         part.graph.node.extend(nodes)
         part.graph.input.extend(inputs)
         part.graph.output.extend(outputs)
-        used = {name for node in nodes for name in node.input} | {info.name for info in part.graph.output}
+        used = {name for node in nodes for name in reads(node)} | {info.name for info in part.graph.output}
         for name, tensor in self.weights.items():
             if name in used:
                 part.graph.initializer.add().CopyFrom(tensor)
         return part
-
-
-def stored_tensors(message: proto.ModelProto) -> Iterator[proto.TensorProto]:
-    yield from message.graph.initializer
-    yield from (attribute.t for node in message.graph.node for attribute in node.attribute if attribute.HasField("t"))
 
 
 def _is_label(info: proto.ValueInfoProto) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from nesalc.diagnostics import InputError, Span
-from nesalc.networks.model import stored_tensors
-from nesalc.networks.schema import proto
+from nesalc.networks.nesting import all_nodes, graphs, stored_tensors, subgraphs
+from nesalc.networks.schema import from_array, proto, sparse_to_array
 
 _FROM_PYTORCH = 'export it with `torch.onnx.export(model, (example,), "model.onnx")`'
 _FROM_KERAS = 'export it with `model.export("model.onnx", format="onnx")`'
@@ -28,7 +28,7 @@ def parse(name: str, content: bytes) -> proto.ModelProto:
         message.ParseFromString(content)
     except DecodeError:
         raise _not_a_model(name, content) from None
-    if not (message.graph.output and message.opset_import and _names_are_text(message.graph)):
+    if not (message.graph.output and message.opset_import and _names_are_text(message)):
         raise _not_a_model(name, content)
     for node in message.graph.node:
         if node.op_type == "ZipMap":  # It only attaches the names of classes to their scores.
@@ -36,13 +36,15 @@ def parse(name: str, content: bytes) -> proto.ModelProto:
     return message
 
 
-def _names_are_text(graph: proto.GraphProto) -> bool:
+def _names_are_text(message: proto.ModelProto) -> bool:
     """Protobuf gives bytes for a string that is not UTF-8."""
-    names = [each.name for group in (graph.input, graph.output, graph.initializer) for each in group]
-    if not all(each.name for each in graph.output):
-        return False
-    names += [name for node in graph.node for name in (node.op_type, node.domain, *node.input, *node.output)]
-    return all(isinstance(name, str) for name in names)
+    nodes = list(all_nodes(message))
+    every = [message.graph, *(graph for node in nodes for graph in subgraphs(node))]
+    names = [each.name for graph in every for each in (*graph.input, *graph.output, *graph.initializer)]
+    names += [each.name for graph in every[1:] for each in graph.value_info]
+    names += [each.domain for owner in (message, *message.functions) for each in owner.opset_import]
+    names += [name for node in nodes for name in (node.op_type, node.domain, *node.input, *node.output)]
+    return all(each.name for each in message.graph.output) and set(map(type, names)) == {str}
 
 
 def refuse_lfs_pointer(name: str, text: str) -> None:
@@ -70,14 +72,27 @@ def external_locations(message: proto.ModelProto) -> tuple[str, ...]:
 
 
 def with_external_data(message: proto.ModelProto, path: Path) -> proto.ModelProto:
-    if not external_locations(message):
-        return message
     whole = proto.ModelProto()
     whole.CopyFrom(message)
     for tensor in _external_tensors(whole):
         tensor.raw_data = _read_external(path, _reference(tensor))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
+    return whole
+
+
+def with_dense_weights(name: str, message: proto.ModelProto) -> proto.ModelProto:
+    if not any(graph.sparse_initializer for graph in graphs(message)):
+        return message
+    whole = proto.ModelProto()
+    whole.CopyFrom(message)
+    for graph in graphs(whole):
+        for sparse in graph.sparse_initializer:
+            try:
+                graph.initializer.append(from_array(sparse.values.name, sparse_to_array(sparse)))
+            except (ValueError, IndexError) as error:
+                raise InputError.at(Span(name), f"cannot read the weight `{sparse.values.name}`: {error}") from None
+        graph.ClearField("sparse_initializer")
     return whole
 
 

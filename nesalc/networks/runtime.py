@@ -8,6 +8,8 @@ import numpy as np
 from nesalc.data.memo import remembered
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Network
+from nesalc.networks.nesting import all_nodes, graphs, stored_tensors
+from nesalc.networks.schema import from_array, proto, to_array
 
 _ERRORS_ONLY_BY_EXCEPTION = 4
 _TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
@@ -56,6 +58,23 @@ def run_network(network: Network, arguments: Sequence[Array]) -> list[Array]:
     """The flat results, as doubles, for flat arguments. Raises `RuntimeRefusedError`."""
     session = shared_session(network.onnx)
     return [result.astype(np.float64).ravel() for result in run_session(session, as_feeds(session, arguments))]
+
+
+def in_single_precision(content: bytes) -> bytes:
+    """The model with float32 for float64, in which the runtime lacks many operators."""
+    part = proto.ModelProto.FromString(content)
+    single, double = proto.TensorProto.FLOAT, proto.TensorProto.DOUBLE
+    for tensor in stored_tensors(part):
+        if tensor.data_type == double:
+            with np.errstate(over="ignore"):
+                tensor.CopyFrom(from_array(tensor.name, to_array(tensor).astype(np.float32)))
+    for info in (each for graph in graphs(part) for each in (*graph.input, *graph.output, *graph.value_info)):
+        if info.type.tensor_type.elem_type == double:
+            info.type.tensor_type.elem_type = single
+    for attribute in (each for node in all_nodes(part) for each in node.attribute):
+        if attribute.name == "to" and attribute.i == double:
+            attribute.i = single
+    return bytes(part.SerializeToString())
 
 
 def _reason(error: Exception) -> str:

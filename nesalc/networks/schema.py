@@ -2,11 +2,13 @@
 
 import importlib.machinery
 import importlib.util
+import math
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nesalc import limits
 from nesalc.ir.exact import Array, Shape
 
 
@@ -73,6 +75,15 @@ def to_array(tensor: "proto.TensorProto") -> Array:
     return values.reshape(tuple(tensor.dims))
 
 
+def sparse_to_array(tensor: "proto.SparseTensorProto") -> Array:
+    values, indices, shape = to_array(tensor.values), to_array(tensor.indices), tuple(tensor.dims)
+    if math.prod(shape) > limits.DATA_ELEMENTS:
+        raise ValueError(f"it has more than the limit of {limits.DATA_ELEMENTS:,} elements")
+    dense = np.zeros(math.prod(shape), values.dtype)
+    dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+    return dense.reshape(shape)
+
+
 def from_array(name: str, values: Array) -> "proto.TensorProto":
     content = values.astype(values.dtype.newbyteorder("<")).tobytes()
     return proto.TensorProto(name=name, dims=values.shape, data_type=_NUMBERS[values.dtype], raw_data=content)
@@ -92,8 +103,13 @@ def declared_shape(info: "proto.ValueInfoProto") -> tuple[int | None, ...]:
     return tuple(axis.dim_value if axis.dim_value > 0 else None for axis in info.type.tensor_type.shape.dim)
 
 
+def domain_of(owner: "proto.NodeProto | proto.OperatorSetIdProto") -> str:
+    """The default domain has two names."""
+    return "" if owner.domain == "ai.onnx" else owner.domain
+
+
 def attributes(node: "proto.NodeProto") -> dict[str, Any]:
-    """A node's numbers, strings, lists of numbers and tensors, by name."""
+    """A node's attributes, by name."""
     kinds = proto.AttributeProto
     readers: dict[int, Any] = {
         kinds.FLOAT: lambda attribute: attribute.f,
@@ -102,5 +118,10 @@ def attributes(node: "proto.NodeProto") -> dict[str, Any]:
         kinds.TENSOR: lambda attribute: to_array(attribute.t),
         kinds.FLOATS: lambda attribute: list(attribute.floats),
         kinds.INTS: lambda attribute: list(attribute.ints),
+        kinds.STRINGS: lambda attribute: [each.decode(errors="replace") for each in attribute.strings],
+        kinds.SPARSE_TENSOR: lambda attribute: sparse_to_array(attribute.sparse_tensor),
+        kinds.GRAPH: lambda attribute: attribute.g,
     }
-    return {each.name: readers[each.type](each) for each in node.attribute if each.type in readers}
+    if unreadable := next((each.name for each in node.attribute if each.type not in readers), None):
+        raise ValueError(f"the attribute `{unreadable}` has an unknown type")
+    return {each.name: readers[each.type](each) for each in node.attribute}

@@ -1,38 +1,39 @@
 """Comparing an imported network with ONNX Runtime, so that a fault in the import is an error and never a verdict.
 
-Most networks agree from end to end. Where one does not, its layers may only be amplifying the runtime's rounding,
-so each node is then compared alone, on the operands that the runtime gave it.
+A dead neuron or a large neighbour hides a fault from the outputs, so every step is compared alone, on operands of its
+own. The whole network is compared too. Where it differs, its layers may only be amplifying the runtime's rounding,
+so each step is then compared again, on the values that the imported network has there.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from nesalc.analysis.evaluate import evaluate
+from nesalc.diagnostics import InputError
 from nesalc.ir.exact import Array
+from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
 from nesalc.ir.tensor import Tensor
 from nesalc.networks import runtime
-from nesalc.networks.model import Model, stored_tensors
-from nesalc.networks.operators.operation import Typed, as_tensor, as_value
-from nesalc.networks.schema import from_array, proto, to_array
-from nesalc.networks.translate import Translation, describe
+from nesalc.networks.model import Model
+from nesalc.networks.operators.operation import Typed
+from nesalc.networks.specimens import kind_of, on_own_operands
+from nesalc.networks.translate import Step
+from nesalc.networks.trials import TOLERANCES, Trial, run_trials
 
-# What one node's rounding may come to, relative to the size of its terms. Far below what a wrong operator changes.
-_TOLERANCES = {"float16": 4e-3, "float32": 3e-5, "float64": 1e-7}
-# The runtime approximates these to an absolute error, however small the result.
-_APPROXIMATED = ("Sigmoid", "Tanh", "LogSoftmax", "Softplus", "LinearClassifier")
-_NUDGE = 1e-3
+_LARGE_INPUT = 10_000
+_REMEMBERED_STEPS = 10_000
+# The kinds of step that have agreed. The models of a suite mostly differ in their weights alone.
+_agreed: set[Hashable] = set()
 
 
-def check_against_runtime(model: Model, network: Network, translation: Translation) -> None:
+def check_against_runtime(model: Model, network: Network, steps: Sequence[Step]) -> None:
     try:
         try:
-            _check(model, network, network.onnx, translation)
+            _check(model, network, steps, single=False)
         except runtime.RuntimeRefusedError:
-            # The runtime lacks double-precision kernels for many operators.
-            _check(model, network, _in_single_precision(network.onnx), translation)
+            _check(model, network, steps, single=True)
     except runtime.RuntimeRefusedError as error:
         hint = f"if the runtime does not know opset {model.opset}, export the model with another, such as 17"
         raise model.error(
@@ -40,99 +41,54 @@ def check_against_runtime(model: Model, network: Network, translation: Translati
         ) from None
 
 
-def _check(model: Model, network: Network, content: bytes, translation: Translation) -> None:
-    session, random = runtime.shared_session(content), np.random.default_rng(0)
-    ranges = (0, 1), (-1, 1), (-0.05, 0.05), (-20, 20)
+def _check(model: Model, network: Network, steps: Sequence[Step], single: bool) -> None:
+    session = runtime.shared_session(runtime.in_single_precision(network.onnx) if single else network.onnx)
+    random = np.random.default_rng(0)
+    lows = (-1,) if sum(each.size for each in network.inputs) > _LARGE_INPUT else (-1, 0)
     samples = [
-        runtime.as_feeds(session, [random.uniform(low, high, each.size) for each in network.inputs])
-        for low, high in ranges
+        runtime.as_feeds(session, [random.uniform(low, 1, each.size) for each in network.inputs]) for low in lows
     ]
+    theirs = [runtime.run_session(session, feeds) for feeds in samples]
+    _check_alone(model, steps, single)
     given = {each: np.stack([feeds[each.name].ravel() for feeds in samples], axis=1) for each in network.inputs}
     values = evaluate([output.node for output in network.outputs.values()], given)
-    disputed = [
-        feeds
-        for index, feeds in enumerate(samples)
-        for output, theirs in zip(network.outputs.values(), runtime.run_session(session, feeds), strict=True)
-        if not _agree(values[output.node][:, index], theirs, 0)
-    ]
-    if disputed:
-        _check_each_node(model, content, translation, disputed)
+    agree = True
+    for index, (name, output) in enumerate(network.outputs.items()):
+        if any(results[index].size != output.size for results in theirs):
+            raise model.error(f"ONNX Runtime gives the output `{name}` another shape, {list(theirs[0][index].shape)}")
+        agree &= _agree(values[output.node], np.stack([results[index].ravel() for results in theirs], axis=1))
+    if not agree:
+        _check_in_place(model, steps, given, single)
 
 
-def _agree(ours: Array, theirs: Array, magnitude: float) -> bool:
-    if ours.size != theirs.size or theirs.dtype.kind != "f":
-        return np.array_equal(ours, theirs.ravel())
-    scale = magnitude + abs(ours).max(initial=0) + float(np.finfo(theirs.dtype).tiny)
+def _agree(ours: Array, theirs: Array) -> bool:
     with np.errstate(all="ignore"):
-        overflowed = ~np.isfinite(theirs.ravel()) & (scale > float(np.finfo(theirs.dtype).max) / 2)
-        return bool((overflowed | (abs(ours - theirs.ravel()) <= _TOLERANCES[theirs.dtype.name] * scale)).all())
+        allowed = TOLERANCES.get(theirs.dtype.name, 0) * abs(ours).max(axis=0)
+        return bool((~np.isfinite(theirs) | (abs(ours - theirs) <= allowed)).all())
 
 
-def _check_each_node(model: Model, content: bytes, translation: Translation, samples: list[dict[str, Array]]) -> None:
-    part = proto.ModelProto.FromString(content)
-    exits = [info.name for info in part.graph.output]
-    nodes = model.nodes_between(samples[0], exits)
-    names = [name for node in nodes for name in node.output if name in exits or translation.varies(name)]
-    del part.graph.output[:]
-    part.graph.output.extend(proto.ValueInfoProto(name=name) for name in names)
-    session = runtime.open_session(part.SerializeToString())
-    traces = [feeds | dict(zip(names, runtime.run_session(session, feeds), strict=True)) for feeds in samples]
-    for node in nodes:
-        if not _node_agrees(node, translation, traces):
-            raise model.error(
-                f"the import of {describe(node)} disagrees with ONNX Runtime, so no verdict could be trusted",
-                "please report this model as a fault in nesalc",
-            )
+def _check_alone(model: Model, steps: Sequence[Step], single: bool) -> None:
+    opsets = tuple(model.opsets.items())
+    kinds = {(opsets, kind_of(step)): step for step in reversed(steps)}
+    fresh = {kind: step for kind, step in reversed(kinds.items()) if kind not in _agreed}
+    try:
+        run_trials(model, on_own_operands(model, fresh.values(), small=True), single)
+    except (InputError, runtime.RuntimeRefusedError):
+        # Shorter axes may not fit each other, as the gates of a recurrent layer.
+        run_trials(model, on_own_operands(model, fresh.values(), small=False), single)
+    if len(_agreed) > _REMEMBERED_STEPS:
+        _agreed.clear()
+    if not model.functions:  # A loop may call one, and then its kind depends on the model.
+        _agreed.update(fresh)
 
 
-def _node_agrees(node: proto.NodeProto, translation: Translation, traces: list[dict[str, Array]]) -> bool:
-    compared = [name for name in node.output if name in traces[0]]
-    if not compared:
-        return True
-    operands = {name: Tensor.input(name, traces[0][name].shape) for name in node.input if translation.varies(name)}
-    if node.op_type == "Normalizer" or (node.op_type == "Div" and node.input[1] in operands):
-        # Its translation looks at the nodes before it.
-        return _normalizer_agrees(node, traces)
-    results = translation.apply(node, {name: Typed(each, translation[name].dtype) for name, each in operands.items()})
-    floor = float(node.op_type in _APPROXIMATED)
-    return all(
-        translation.tensor(name).shape == trace[name].shape
-        and _result_agrees(as_tensor(as_value(name, results[name])), operands, trace, name, floor)
-        for name in compared
-        for trace in traces
-        if all(np.isfinite(trace[operand]).all() for operand in operands)
-    )
+def _check_in_place(model: Model, steps: Sequence[Step], given: Mapping[Input, Array], single: bool) -> None:
+    steps = [step for step in steps if any(each.known is None for each in step.operands.values())]
+    tensors = [each.value for step in steps for each in (*step.operands.values(), *step.results.values())]
+    values = evaluate([each.node for each in tensors if isinstance(each, Tensor)], given)
 
+    def computed(named: Mapping[str, Typed]) -> dict[str, Array]:
+        unknown = {name: each.value for name, each in named.items() if each.known is None}
+        return {name: values[each.node] for name, each in unknown.items() if isinstance(each, Tensor)}
 
-def _normalizer_agrees(node: proto.NodeProto, traces: list[dict[str, Array]]) -> bool:
-    pairs = ((trace[node.input[0]].astype(np.float64), trace[node.output[0]]) for trace in traces)
-    return all(_agree((x / x.sum(-1, keepdims=True)).ravel(), y, 0) for x, y in pairs if x.sum(-1).all())
-
-
-def _result_agrees(
-    result: Tensor, operands: Mapping[str, Tensor], trace: Mapping[str, Array], name: str, floor: float
-) -> bool:
-    random = np.random.default_rng(0)
-    given: dict[Any, Array] = {}
-    for operand, tensor in operands.items():
-        # How the result moves when each operand is nudged shows the size of the terms that cancel in it.
-        nudges = np.hstack([np.zeros((tensor.size, 1)), random.choice([-_NUDGE, _NUDGE], (tensor.size, 4))])
-        given[tensor.node] = trace[operand].astype(np.float64).reshape(-1, 1) * (1 + nudges)
-    values = evaluate([result.node], given)[result.node]
-    return _agree(values[:, 0], trace[name], floor + abs(values - values[:, :1]).max(initial=0) / _NUDGE)
-
-
-def _in_single_precision(content: bytes) -> bytes:
-    part = proto.ModelProto.FromString(content)
-    single, double = proto.TensorProto.FLOAT, proto.TensorProto.DOUBLE
-    for tensor in stored_tensors(part):
-        if tensor.data_type == double:
-            with np.errstate(over="ignore"):
-                tensor.CopyFrom(from_array(tensor.name, to_array(tensor).astype(np.float32)))
-    for info in (*part.graph.input, *part.graph.output):
-        if info.type.tensor_type.elem_type == double:
-            info.type.tensor_type.elem_type = single
-    for attribute in (each for node in part.graph.node for each in node.attribute):
-        if attribute.name == "to" and attribute.i == double:
-            attribute.i = single
-    return bytes(part.SerializeToString())
+    run_trials(model, [Trial(model, step, computed(step.operands), computed(step.results)) for step in steps], single)

@@ -52,10 +52,13 @@ def read_model(revision: Revision) -> Model:
         message = onnx_file.parse(_IN_MEMORY, source)
         if onnx_file.external_locations(message):
             raise InputError.at(Span(_IN_MEMORY), "a model in memory cannot have external data", "pass its path")
-        return Model(_IN_MEMORY, message)
+        return Model(_IN_MEMORY, onnx_file.with_dense_weights(_IN_MEMORY, message))
     if _is_nnet(source):
         return parse_nnet(str(source), files.read_text(source))
-    return Model(str(source), onnx_file.with_external_data(_parse(source, revision.stamps[0]), source))
+    message = _parse(source, revision.stamps[0])
+    if len(revision.stamps) > 1:
+        message = onnx_file.with_external_data(message, source)
+    return Model(str(source), onnx_file.with_dense_weights(str(source), message))
 
 
 def _is_nnet(path: Path) -> bool:

@@ -9,7 +9,8 @@ from pathlib import Path
 from nesalc.diagnostics import InputError
 from nesalc.ir.exact import Shape
 from nesalc.networks.load import load_network
-from nesalc.networks.model import SHAPE_OPERATORS, Model, stored_tensors
+from nesalc.networks.model import SHAPE_OPERATORS, Model
+from nesalc.networks.nesting import reads, stored_tensors
 from nesalc.networks.ports import observe
 from nesalc.networks.schema import proto
 from nesalc.networks.store import Revision, read_model
@@ -69,10 +70,10 @@ def _observed(model: Model, names: list[str]) -> dict[str, tuple[Shape, str]]:
 def _bottlenecks(model: Model, nodes: Sequence[proto.NodeProto]) -> Iterator[str]:
     """The tensors that are, at some point of the run, the only one whose values are still needed."""
     varying = set(model.tensor_names)
-    reads = [[] if node.op_type in SHAPE_OPERATORS else list(node.input) for node in nodes]
-    readers = Counter([*(name for names in reads for name in names), *model.outputs])
+    operands = [[] if node.op_type in SHAPE_OPERATORS else reads(node) for node in nodes]
+    readers = Counter([*(name for names in operands for name in names), *model.outputs])
     live = {name for name in model.inputs if readers[name]}
-    for node, names in zip(nodes, reads, strict=True):
+    for node, names in zip(nodes, operands, strict=True):
         if len(live) == 1:
             yield from live
         readers.subtract(names)

@@ -14,6 +14,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+from nesalc.ir import graph
+from nesalc.ir.nodes import Apply
 from nesalc.networks import load_network
 from tests.support.models import assert_agrees_with_runtime, make_model, results_at
 
@@ -92,3 +94,66 @@ def test_pytorch():
     torch.onnx.export(module, (images,), file, dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "batch"}})
     for ours, theirs in zip(results_at(load_network(file.getvalue()), images.numpy()), module(images), strict=True):
         np.testing.assert_allclose(ours, theirs.detach().numpy().ravel(), atol=1e-5)
+
+
+def modern_modules(torch):
+    """Each with its input's shape, and the operators that it must come to."""
+    nn = torch.nn
+
+    class Function(nn.Module):
+        def __init__(self, function, *parts):
+            super().__init__()
+            self.function, self.parts = function, nn.ModuleList(parts)
+
+        def forward(self, x):
+            return self.function(x, *self.parts)
+
+    causal = nn.Transformer.generate_square_subsequent_mask(3)
+    root_mean = Function(lambda x: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5))
+    curves = nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Hardswish(), nn.LayerNorm(4), root_mean
+    return {
+        "activations": (
+            nn.Sequential(*(layer for curve in curves for layer in (nn.Linear(4, 4), curve))),
+            (1, 4),
+            {"gelu", "gelu_tanh", "silu", "mish", "hardswish", "normalize"},
+        ),
+        "transformer": (
+            Function(lambda x, layer: layer(x, causal), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)),
+            (1, 3, 4),
+            {"mul", "softmax", "normalize", "relu"},
+        ),
+        "recurrent": (
+            Function(
+                lambda x, lstm, gru: gru(lstm(x)[0])[0][:, -1],
+                nn.LSTM(4, 3, batch_first=True, bidirectional=True),
+                nn.GRU(6, 2, batch_first=True),
+            ),
+            (1, 3, 4),
+            {"mul", "sigmoid", "tanh"},
+        ),
+        "volumes": (
+            nn.Sequential(
+                nn.Conv3d(1, 4, 2), nn.GroupNorm(2, 4), nn.ELU(), nn.Upsample(scale_factor=2, mode="trilinear")
+            ),
+            (1, 1, 3, 3, 3),
+            {"normalize", "elu"},
+        ),
+    }
+
+
+@pytest.mark.parametrize(("dynamo", "opset"), [(False, 14), (False, 20), (True, 18), (True, 23)])
+@pytest.mark.parametrize("name", ["activations", "transformer", "recurrent", "volumes"])
+def test_modern_pytorch(name, dynamo, opset, tmp_path):
+    torch = pytest.importorskip("torch")
+    if dynamo:
+        pytest.importorskip("onnxscript")
+    torch.manual_seed(0)
+    module, shape, operators = modern_modules(torch)[name]
+    example, path = torch.randn(shape), tmp_path / "model.onnx"
+    torch.onnx.export(module.eval(), (example,), path, dynamo=dynamo, opset_version=opset)
+    network = load_network(path)
+    terms = graph.walk(output.node for output in network.outputs.values())
+    assert {term.op.name for term in terms if isinstance(term, Apply)} == operators
+    np.testing.assert_allclose(
+        *results_at(network, example.numpy()), module(example).detach().numpy().ravel(), atol=1e-5
+    )

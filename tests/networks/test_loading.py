@@ -13,9 +13,9 @@ import onnx
 import pytest
 from onnx.helper import make_node
 
+from nesalc import limits
 from nesalc.diagnostics import InputError
 from nesalc.networks import load_network, network_files, tensor_names
-from nesalc.networks.operators import OPERATORS
 from tests.support.commands import ENVIRONMENT, nesalc
 from tests.support.models import dense_model, make_model, results_at, write_dense
 
@@ -29,7 +29,7 @@ def residual():
         make_node("Neg", ["a"], ["b"]),
         make_node("Tanh", ["b"], ["c"]),
         make_node("Add", ["a", "c"], ["d"]),
-        make_node("Sin", ["d"], ["y"], name="wave"),
+        make_node("Atan", ["d"], ["y"], name="wave"),
     ]
     return make_model(nodes, {"x": ["n", 2]}, ["y"]).SerializeToString()
 
@@ -61,7 +61,7 @@ def test_operators_outside_a_cut_do_not_matter():
 @pytest.mark.parametrize(
     ("start", "end", "message"),
     [
-        (None, None, r'Sin is not supported \(node `wave`\).*`to "d"`'),
+        (None, None, r'Atan is not supported \(node `wave`\).*`to "d"`'),
         ("b", "d", "also needs the earlier tensor `a`"),
         ("d", "a", "does not come after"),
         (None, "dd", "no tensor `dd`.*did you mean `d`"),
@@ -72,26 +72,22 @@ def test_faulty_cuts(start, end, message):
         load_network(residual(), start, end)
 
 
-def test_a_wrong_import_is_an_error(monkeypatch):
-    monkeypatch.setitem(OPERATORS, "Tanh", OPERATORS["Sigmoid"])
-    with pytest.raises(InputError, match="Tanh node `hidden_0` disagrees with ONNX Runtime"):
-        load_network(dense_model(LAYERS, "Tanh").SerializeToString())
+@pytest.mark.parametrize("indices", [[1, 2], [[0, 1], [1, 0]]])
+def test_a_sparse_initializer(indices):
+    model = make_model([make_node("MatMul", ["x", "w"], ["y"])], {"x": [1, 2]}, ["y"])
+    parts = onnx.numpy_helper.from_array(np.float32([2, 3]), "w"), onnx.numpy_helper.from_array(np.array(indices))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [2, 2]))
+    assert results_at(load_network(model.SerializeToString()), [1, 10])[0].tolist() == [30, 2]
 
 
-def test_rounding_that_layers_amplify_is_not_a_wrong_import():
-    layers = [([[1.0]], [1e6]), ([[1.0]], [-1e6])]
-    assert results_at(load_network(dense_model(layers).SerializeToString()), [0.01]) == [pytest.approx(0.01)]
-
-
-@pytest.mark.parametrize(
-    ("dtype", "scale"), [(np.float16, 1), (np.float16, 1e-3), (np.float32, 1e-8), (np.float32, 1e8), (np.float64, 1e8)]
-)
-@pytest.mark.parametrize("activation", ["Relu", "Sigmoid", "Softmax"])
-def test_the_check_accepts_deep_networks_of_any_scale(dtype, scale, activation):
-    generator = np.random.default_rng(0)
-    layers = [(generator.normal(size=(20, 20)) * scale, generator.normal(size=20) * scale) for _ in range(8)]
-    network = load_network(dense_model(layers, activation, dtype).SerializeToString())
-    assert network.outputs["output"].shape == (20,)
+def test_a_compressed_network_has_the_limit_of_a_plain_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DECOMPRESSED_BYTES", 10)
+    for name in ("small.onnx.gz", "large.onnx.gz"):
+        (tmp_path / name).write_bytes(gzip.compress(WHOLE))
+    assert results_at(load_network(tmp_path / "small.onnx.gz"), [3, 1]) == [4.75]
+    monkeypatch.setattr(limits, "NETWORK_BYTES", 10)
+    with pytest.raises(InputError, match="decompresses to more than the limit"):
+        load_network(tmp_path / "large.onnx.gz")
 
 
 def test_compressed_files_in_any_letter_case(tmp_path):
@@ -166,7 +162,10 @@ BAD_FILES = {
     "add `.gz`": gzip.compress(WHOLE),
     "`weight_0` has NaN": dense_model([([[np.nan]], [0])]).SerializeToString(),
     "`bias_0` has infinite": dense_model([([[1]], [np.inf])]).SerializeToString(),
-    "product of two tensors": single_node("Mul", "x", "x"),
+    "attribute `mode` is not known": single_node("Relu", "x", mode="new"),
+    "`2` is not supported as its `transA`": single_node("Gemm", "x", "x", transA=2),
+    "opset 29 is newer": make_model([make_node("Relu", ["x"], ["y"])], {"x": [2]}, ["y"], opset=29).SerializeToString(),
+    "known from opset 20 on": single_node("Gelu", "x"),
     "divides by zero": single_node("Div", "x", "zero"),
     "changes values": single_node("Cast", "x", to=onnx.TensorProto.INT64),
     "nothing computes the tensor `w`": single_node("Add", "x", "w"),

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, defs, helper, numpy_helper
 
-from nesalc.networks.operators import CONSTANT_OPERATORS, OPERATORS
+from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS
+from nesalc.networks.operators.signature import versions
 from tests.support.models import assert_agrees_with_runtime, make_model
 
 RANDOM = np.random.default_rng(0)
@@ -48,7 +49,7 @@ def case(operator, *operands, opset=18, results=1, **attributes):
     return Case(operator, operands, attributes, opset, results)
 
 
-MACHINE_LEARNING = ("ArrayFeatureExtractor", "Imputer", "LinearRegressor", "Scaler")
+MACHINE_LEARNING = ("ArrayFeatureExtractor", "Imputer", "LinearRegressor", "Normalizer", "Scaler")
 IMAGE, CUBE, ROW = (1, 4, 7, 6), (2, 3, 4), (1, 5)
 RESIZINGS = [
     case("Resize", (1, 2, 5, 4), None, *target, coordinate_transformation_mode=coordinates, nearest_mode=rounding)
@@ -56,6 +57,16 @@ RESIZINGS = [
     for rounding in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
     for target in ([floats([1, 1, 2, 0.6])], [None, ints(1, 2, 3, 7)])
 ]
+RESIZINGS += [
+    case("Resize", (1, 2, 5, 4), None, *target, coordinate_transformation_mode=coordinates, opset=19, **mode)
+    for coordinates in ("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric")
+    for mode in ({"mode": "linear"}, {"mode": "cubic", "exclude_outside": 1})
+    for target in ([floats([1, 1, 2, 0.6])], [None, ints(1, 2, 3, 7)])
+]
+CURVES = (
+    *("Ceil", "Floor", "Round", "Sign", "Cos", "Sin", "Tan", "Cosh", "Sinh", "Exp", "Log", "Sqrt", "Reciprocal", "Erf"),
+    *("Celu", "Elu", "Selu", "Gelu", "HardSwish", "Mish", "Softsign", "Swish"),
+)
 CASES = [
     *(case(name, CUBE) for name in ("Abs", "Neg", "Relu", "Sigmoid", "Tanh", "Softplus", "Identity", "Dropout")),
     *(case(name, CUBE, other) for name in ("Add", "Sub", "Min", "Max") for other in (w(3, 1), (4,), w())),
@@ -166,6 +177,96 @@ CASES = [
     case("Imputer", ROW, imputed_value_floats=[1.0], replaced_value_float=np.nan),
     case("LinearRegressor", ROW, coefficients=w(10).tolist(), intercepts=w(2).tolist(), targets=2),
     case("ArrayFeatureExtractor", ROW, ints(4, 0)),
+    *(
+        case(
+            "LinearRegressor",
+            ROW,
+            coefficients=w(5 * n).tolist(),
+            intercepts=w(n).tolist(),
+            targets=n,
+            post_transform=t,
+        )
+        for n in (1, 2)
+        for t in ("LOGISTIC", "SOFTMAX")
+    ),
+    *(case("Normalizer", (2, 5), norm=norm) for norm in ("L1", "L2")),
+    *(case("SpaceToDepth", (1, 2, 4, 6), blocksize=2, mode=mode, opset=28) for mode in ("DCR", "CRD")),
+    *(case(name, CUBE, noop_with_empty_axes=1) for name in ("ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare")),
+    *(case(name, CUBE, ints(0, 1)) for name in ("ReduceProd", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")),
+    *(case(name, CUBE, opset=24) for name in CURVES),
+    *(case(name, CUBE, alpha=0.3, opset=24) for name in ("Celu", "Elu", "Selu", "Swish", "ThresholdedRelu")),
+    case("Gelu", CUBE, approximate="tanh", opset=20),
+    *(case(name, CUBE, (3, 1)) for name in ("Mul", "Div", "PRelu")),
+    case("Div", w(4), CUBE),
+    *(case("Mod", CUBE, divisor, fmod=fmod, opset=28) for fmod in (0, 1) for divisor in (floats(-0.7), (4,))),
+    *(case("Pow", CUBE, floats(exponent)) for exponent in (0, 1, 2, 3, -2, 0.5, -0.5, 1.5, -0.75, 0.3, -0.3)),
+    case("Pow", CUBE, floats([2, 1, 2, 3])),
+    case("Pow", floats([2, 10, 0.5, 3]), CUBE),
+    case("Clip", CUBE, floats(-3e38), floats(0.5)),
+    case("Clip", CUBE, (), floats(0.5)),
+    case("Max", CUBE, floats([-3e38, 0, -np.inf, 1])),
+    *(case("MatMul", left, right) for left, right in [(CUBE, (4, 2)), ((4,), (4,)), ((3,), CUBE), ((1, 2, 3), CUBE)]),
+    case("MatMul", (2, 9, 20), w(20, 7)),
+    case("MatMul", w(7, 20), (2, 20, 9)),
+    case("MatMul", (1, 300), w(300, 400) * (RANDOM.random((300, 400)) < 0.01)),
+    case("Gemm", (2, 3), (4, 3), (4,), transB=1),
+    case("Einsum", CUBE, (2, 5, 4), equation="bid, bjd -> bij"),
+    case("Einsum", CUBE, w(4, 5), (5, 2), equation="...a,ab,bc"),
+    case("Einsum", (3, 3, 2), equation="iij->j"),
+    case("Einsum", (3,), w(2, 4), equation="i,jk->ki"),
+    *(case("CumSum", CUBE, np.array(-2), exclusive=a, reverse=b) for a in (0, 1) for b in (0, 1)),
+    *(case("Trilu", CUBE, np.array(k), upper=upper) for k in (-1, 1) for upper in (0, 1)),
+    case("Compress", CUBE, np.array([True, False, True]), axis=1),
+    case("ScatterND", CUBE, ints([0, 1], [1, -1]), (2, 4)),
+    case("ScatterND", w(*CUBE), ints([0, 1], [0, 1]), (2, 4), reduction="add"),
+    case("ScatterElements", (3, 4), ints([0, -1], [2, 1]), (2, 2), axis=1),
+    case("Scatter", (3, 4), ints([0, 2]), w(1, 2), opset=9),
+    case("Conv", (1, 4, 5, 4, 6), w(6, 2, 2, 3, 2), w(6), group=2, strides=[2, 1, 2], pads=[1, 0, 2, 0, 1, 1]),
+    case("ConvTranspose", (1, 4, 2, 3, 2), w(4, 3, 2, 3, 2), group=2, strides=[2, 1, 2], dilations=[1, 2, 1]),
+    case("LayerNormalization", CUBE, w(4), w(4), results=3),
+    case("LayerNormalization", CUBE, w(3, 4), axis=1, epsilon=0.0),
+    case("RMSNormalization", CUBE, w(4), opset=23),
+    case("InstanceNormalization", IMAGE, w(4), w(4), epsilon=0.1),
+    case("GroupNormalization", IMAGE, w(4), w(4), num_groups=2, opset=21),
+    *(case("LpNormalization", CUBE, p=p, axis=1) for p in (1, 2)),
+    case("LRN", IMAGE, size=3, alpha=0.5),
+    case("Attention", (1, 4, 3, 2), (1, 2, 5, 2), (1, 2, 5, 3), is_causal=1, opset=23),
+    case("Attention", CUBE, CUBE, CUBE, np.tri(3, k=-1, dtype=bool), q_num_heads=2, kv_num_heads=2, opset=23),
+    case("Attention", *[(1, 1, 2, 3)] * 3, floats([[0.5, -np.inf], [1, 2]]), softcap=2.0, scale=0.7, opset=23),
+    case("RotaryEmbedding", (1, 2, 3, 6), w(5, 2), w(5, 2), ints([4, 0, 1]), rotary_embedding_dim=4, opset=23),
+    *(
+        case(
+            name,
+            (3, 2, 4),
+            w(n, gates * 2, 4),
+            w(n, gates * 2, 2),
+            *rest,
+            hidden_size=2,
+            direction=way,
+            results=2,
+            **more,
+        )
+        for name, gates, more in [
+            ("RNN", 1, {"clip": 0.7}),
+            ("GRU", 3, {}),
+            ("GRU", 3, {"linear_before_reset": 1}),
+            ("LSTM", 4, {}),
+            ("LSTM", 4, {"input_forget": 1}),
+        ]
+        for way, n in [("forward", 1), ("reverse", 1), ("bidirectional", 2)]
+        for rest in [(), (w(n, gates * 4), np.array([3, 2], np.int32), (n, 2, 2))]
+    ),
+    case("LSTM", (3, 1, 4), w(1, 8, 4), w(1, 8, 2), None, None, None, (1, 1, 2), w(1, 6), hidden_size=2, results=3),
+    case(
+        "GRU",
+        (3, 1, 4),
+        w(1, 6, 4),
+        w(1, 6, 2),
+        hidden_size=2,
+        activations=["HardSigmoid", "LeakyRelu"],
+        activation_alpha=[0.3, 0.1],
+        activation_beta=[0.4],
+    ),
 ]
 
 # Each of these results is added to an input, as exporters feed shape arithmetic into a graph.
@@ -176,6 +277,13 @@ FOLDINGS = [
     *(case(name, floats([0.5, 2.25, 7])) for name in ("Floor", "Ceil", "Sqrt", "Reciprocal")),
     *(case(name, *BITS) for name in ("And", "Or")),
     case("Not", BITS[0]),
+    case("ReduceMean", ints([1, 2], [4, 7], [-1, -2]), ints(1), keepdims=0),
+    *(case(name, np.array([200, 3, 90], np.uint8), np.array(100, np.uint8)) for name in ("Add", "Sub", "Mul")),
+    case("ReduceProd", ints(2, 3, 4), noop_with_empty_axes=1),
+    *(case(name, floats([0.5, 0.25, 0.7])) for name in ("Atan", "Exp", "Log", "Softmax", "Hardmax")),
+    case("ArgMax", w(3, 4), axis=1, keepdims=0),
+    case("Exp", floats([-np.inf, 0, 1])),
+    case("Constant", sparse_value=helper.make_sparse_tensor(*map(numpy_helper.from_array, (w(1), ints(2))), [3])),
     case("Pow", floats([1.5, 2, 3]), floats(2)),
     case("Where", BITS[0], ints(1, 2, 3), ints(9)),
     case("Range", np.array(7), np.array(1), np.array(-2)),
@@ -209,21 +317,50 @@ def test_folded_operator(each):
     assert_agrees_with_runtime(make_model(nodes, {"x": (1, 3)}, ["y"], constants, each.opset))
 
 
+@pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize("transform", ["NONE", "SOFTMAX", "LOGISTIC"])
-def test_linear_classifier_with_normalizer(transform):
-    linear = {"coefficients": w(15).tolist(), "intercepts": w(3).tolist(), "classlabels_ints": [0, 1, 2]}
+def test_linear_classifier_with_normalizer(transform, rows):
+    linear = {"coefficients": w(5 * rows).tolist(), "intercepts": w(rows).tolist(), "post_transform": transform}
+    linear["classlabels_ints"] = range(max(rows, 2))
     nodes = [
-        helper.make_node(
-            "LinearClassifier", ["x"], ["label", "scores"], domain="ai.onnx.ml", post_transform=transform, **linear
-        ),
+        helper.make_node("LinearClassifier", ["x"], ["label", "scores"], domain="ai.onnx.ml", **linear),
         helper.make_node("Normalizer", ["scores"], ["shares"], domain="ai.onnx.ml", norm="L1"),
     ]
-    assert_agrees_with_runtime(make_model(nodes, {"x": ROW}, ["scores" if transform == "NONE" else "shares"]))
+    assert_agrees_with_runtime(make_model(nodes, {"x": ROW}, ["scores", "shares"]))
+
+
+COMPARISONS, CONNECTIVES = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), ("And", "Or", "Xor")
+
+
+@pytest.mark.parametrize(("comparison", "connective"), list(zip(COMPARISONS, CONNECTIVES * 2, strict=False)))
+def test_choices_by_computed_conditions(comparison, connective):
+    nodes = [
+        helper.make_node("Round", ["x"], ["whole"]),
+        helper.make_node(comparison, ["whole", "one"], ["first"]),
+        helper.make_node("Less", ["x", "z"], ["below"]),
+        helper.make_node("Not", ["below"], ["second"]),
+        helper.make_node(connective, ["first", "second"], ["condition"]),
+        helper.make_node("Where", ["condition", "x", "z"], ["chosen"]),
+        helper.make_node("IsNaN", ["chosen"], ["missing"]),
+        helper.make_node("Where", ["missing", "one", "chosen"], ["y"]),
+    ]
+    assert_agrees_with_runtime(make_model(nodes, {"x": CUBE, "z": CUBE}, ["y"], {"one": floats(1)}, opset=18))
 
 
 def test_every_operator_has_a_case():
-    tested = {each.operator for each in (*CASES, *FOLDINGS)} | {"LinearClassifier", "Normalizer"}
-    assert tested == {*OPERATORS, *CONSTANT_OPERATORS}
+    tested = {each.operator for each in (*CASES, *FOLDINGS)} | {*COMPARISONS, *CONNECTIVES}
+    assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"If", "IsNaN", "LinearClassifier", "Loop", "Scan"}
+
+
+@pytest.mark.parametrize(("name", "operator"), [*OPERATORS.items(), *CONSTANT_OPERATORS.items()])
+def test_signature_has_the_versions_and_attributes_of_the_standard(name, operator):
+    known = versions(operator.signature)
+    schemas = [
+        defs.get_schema(name, opset, operator.domain) for opset in range(min(known), DOMAINS[operator.domain] + 1)
+    ]
+    assert {version: set(names) for version, names in known.items()} == {
+        schema.since_version: set(schema.attributes) for schema in schemas
+    }
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 5e-3), (np.float64, 1e-12)])

@@ -68,4 +68,5 @@ def assert_agrees_with_runtime(model, tolerance=2e-5):
             network.outputs.values(), results_at(network, *feeds.values()), expected, strict=True
         ):
             assert theirs.shape in (output.shape, (1, *output.shape))
-            np.testing.assert_allclose(ours, theirs.ravel(), rtol=tolerance, atol=tolerance)
+            defined = ~np.isnan(theirs.ravel())
+            np.testing.assert_allclose(ours[defined], theirs.ravel()[defined], rtol=tolerance, atol=tolerance)

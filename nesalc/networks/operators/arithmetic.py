@@ -1,6 +1,5 @@
-"""Sums, products, reductions and normalisation."""
+"""Arithmetic element by element."""
 
-import decimal
 import functools
 import math
 from collections.abc import Callable
@@ -8,155 +7,171 @@ from fractions import Fraction
 
 import numpy as np
 
+from nesalc import limits
 from nesalc.ir import build
-from nesalc.ir.exact import Array, Exact, Shape
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
+from nesalc.networks.operators.maps import apply, is_positive
 from nesalc.networks.operators.operation import (
+    Constants,
     Operation,
     Operator,
+    Typed,
     UnsupportedError,
     Value,
     as_tensor,
     limited,
-    per_channel,
 )
 from nesalc.networks.operators.probabilities import is_total_of, shares
 
-_NOT_LINEAR = "a product of two tensors that both depend on the input is not supported"
+_HIGHEST_POWER = 64  # Of a whole exponent.
+_MOST_EXPONENTS = 64  # Different ones, in one node.
 
 
 def check_broadcast(left: Value, right: Value) -> None:
-    shape = np.broadcast_shapes(left.shape, right.shape)
-    if math.prod(shape) > max(left.size, right.size):
-        limited(shape)
+    if left.size * right.size > limits.TENSOR_ELEMENTS:
+        shape = np.broadcast_shapes(left.shape, right.shape)
+        if math.prod(shape) > max(left.size, right.size):
+            limited(shape)
 
 
 def add(left: Value, right: Value) -> Value:
     check_broadcast(left, right)
-    if isinstance(left, Exact) and isinstance(right, Exact):
+    if isinstance(left, Exact):
+        return left + right if isinstance(right, Exact) else add(right, left)
+    if isinstance(right, Tensor):
         return left + right
-    return as_tensor(left) + as_tensor(right)
+    shape = np.broadcast_shapes(left.shape, right.shape)
+    node = left.broadcast_to(shape).node
+    offset = right if right.size == node.size else right.rearrange(lambda values: np.broadcast_to(values, shape))
+    return Tensor(build.affine([(Sparse.identity(node.size), node)], offset.reshape(-1)), shape)
 
 
 def multiply(left: Value, right: Value) -> Value:
     check_broadcast(left, right)
     if isinstance(right, Exact):
         return left * right
-    if isinstance(left, Exact):
-        return right * left
-    raise UnsupportedError(_NOT_LINEAR)
+    return right * left if isinstance(left, Exact) else apply("mul", left, right)
 
 
-def matmul(left: Value, right: Value) -> Value:
-    if isinstance(left, Exact) and isinstance(right, Exact):
-        return left @ right
-    if isinstance(left, Tensor) and isinstance(right, Exact):
-        if len(right.shape) == 2 and left.shape[-1:] == right.shape[:1] == (left.size,):
-            weight = right.rearrange(lambda values: np.ascontiguousarray(values.T))
-            return Tensor(build.dense(weight, left.node), (*left.shape[:-1], weight.shape[0]))
-        _check_product(left.shape, right.shape)
-        return left @ right
-    if isinstance(left, Exact) and isinstance(right, Tensor):
-        if len(left.shape) == 2 and right.shape in ((left.shape[1],), (left.shape[1], 1)):
-            weight = left.rearrange(np.ascontiguousarray)
-            return Tensor(build.dense(weight, right.node), (left.shape[0], *right.shape[1:]))
-        _check_product(left.shape, right.shape)
-        return right.premultiply(left)
-    raise UnsupportedError(_NOT_LINEAR)
+def power(base: Tensor, exponent: Fraction) -> Tensor:
+    if exponent.denominator == 1:
+        if abs(exponent) > _HIGHEST_POWER:
+            raise UnsupportedError(f"whole exponents beyond {_HIGHEST_POWER} are not supported")
+        if exponent == 0:
+            return base * Exact.of(0) + Tensor.constant(1)
+        raised = base if abs(exponent) == 1 else apply("power", base, parameters=[abs(exponent)])
+        return raised if exponent > 0 else apply("reciprocal", raised)
+    if exponent.denominator in (2, 4) and abs(exponent.numerator) <= _HIGHEST_POWER:
+        return power(apply("sqrt" if exponent > 0 else "rsqrt", base), 2 * abs(exponent))
+    if exponent < 0:
+        return apply("exp", apply("log", base) * Exact.of(exponent))
+    # Zero has no logarithm, but it has this power.
+    nonzero = is_positive(abs(base))
+    logarithm = apply("log", base + Tensor.constant(1) - nonzero)
+    return apply("exp", logarithm * Exact.of(exponent)) + nonzero - Tensor.constant(1)
 
 
-def _check_product(left: Shape, right: Shape) -> None:
-    """A weight that is applied to several rows is stored once for each."""
-    limited((*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:], *right[1:][-1:]))
+def _on_floats(translate: Callable[[Operation], Value | Typed]) -> Callable[[Operation], Value | Typed]:
+    def checked(operation: Operation) -> Value | Typed:
+        if operation.dtype().kind != "f":
+            raise UnsupportedError(f"it is not supported on computed values of type {operation.dtype()}")
+        return translate(operation)
+
+    return checked
 
 
-def _divide(operation: Operation) -> Value | Array:
-    if isinstance(operation.operand(1).value, Tensor) and is_total_of(operation.tensor(1), operation.tensor(0)):
-        return shares(operation.tensor(0))
-    divisor = operation.constant(1)
+def _total(operation: Operation, negate_last: bool = False) -> Value | Typed:
+    if operation.is_finite():
+        *others, last = operation.values()
+        return functools.reduce(add, [*others, -last if negate_last else last])
+    terms = [operation.extended(index) for index in range(len(operation.operands))]
+    if negate_last:
+        terms[-1] = -terms[-1][0], -terms[-1][1]
+    total = functools.reduce(add, (value for value, _ in terms))
+    masks = [infinite for _, infinite in terms if infinite.any()] or [np.zeros((), np.int8)]
+    lowest, highest = functools.reduce(np.minimum, masks), functools.reduce(np.maximum, masks)
+    if (lowest * highest < 0).any():
+        raise UnsupportedError("it subtracts infinity from infinity")
+    return Typed.extended(total, operation.dtype(), np.sign(lowest + highest))
+
+
+def _product(operation: Operation, left: tuple[Value, Array], right: tuple[Value, Array]) -> Value | Typed:
+    for (value, infinite), (factor, other) in ((left, right), (right, left)):
+        if infinite.any() and isinstance(factor, Exact) and factor.signs().all() and not other.any():
+            return Typed.extended(multiply(value, factor), operation.dtype(), infinite * factor.signs())
+    if left[1].any() or right[1].any():
+        operation.values()  # Refuses the infinite operand.
+    return multiply(left[0], right[0])
+
+
+def _reciprocal(divisor: Value) -> Value:
+    if isinstance(divisor, Tensor):
+        return apply("reciprocal", divisor)
     if not divisor.signs().all():
         raise UnsupportedError("it divides by zero")
-    if operation.dtype().kind != "f":
-        top, bottom = operation.array(0), operation.array(1)
-        return np.asarray((top - np.fmod(top, bottom)) // bottom)  # Rounded towards zero.
-    return multiply(operation.value(0), divisor.reciprocal())
+    return divisor.reciprocal()
 
 
-def _gemm(operation: Operation) -> Value:
-    def factor(index: int, flag: str) -> Value:
-        value = operation.value(index)
-        return value.rearrange(np.transpose) if operation.attributes.get(flag) else value
-
-    def scaled(value: Value, name: str) -> Value:
-        scale = operation.attributes.get(name, 1)
-        return value if scale == 1 else value * Exact.of(scale)
-
-    product = scaled(matmul(factor(0, "transA"), factor(1, "transB")), "alpha")
-    return add(product, scaled(operation.value(2), "beta")) if operation.has(2) else product
+def _divide(operation: Operation) -> Value | Typed:
+    divisor = operation.value(1)
+    if isinstance(divisor, Exact):
+        return _product(operation, operation.extended(0), (_reciprocal(divisor), np.zeros((), np.int8)))
+    dividend = operation.value(0)
+    if isinstance(dividend, Tensor) and is_total_of(divisor, dividend) and (result := shares(dividend)) is not None:
+        return result
+    return multiply(dividend, _reciprocal(divisor))
 
 
-def _sum(operation: Operation) -> Value:
-    return functools.reduce(add, operation.values())
+def _pow(operation: Operation) -> Value:
+    base, exponent = operation.value(0), operation.value(1)
+    check_broadcast(base, exponent)
+    if isinstance(exponent, Tensor):
+        if isinstance(base, Tensor) or (base.signs() <= 0).any():
+            raise UnsupportedError("either its exponent must be a constant, or its base a positive constant")
+        return apply("exp", apply("mul", exponent, apply("log", as_tensor(base))))
+    bases = as_tensor(base).broadcast_to(np.broadcast_shapes(base.shape, exponent.shape))
+    distinct, first, groups = np.unique(exponent.floats, return_index=True, return_inverse=True)
+    if len(distinct) > _MOST_EXPONENTS:
+        raise UnsupportedError(f"more than {_MOST_EXPONENTS} different exponents are not supported")
+    groups = np.broadcast_to(groups.reshape(exponent.shape), bases.shape)
+    parts = [power(bases[groups == group], exponent.reshape(-1)[at].item()) for group, at in enumerate(first)]
+    places = np.argsort(np.argsort(groups, axis=None, kind="stable")).reshape(bases.shape)
+    return Tensor.join(parts, lambda positions: np.concatenate(positions)[places])
 
 
-def _mean(tensor: Tensor, axes: list[int]) -> Tensor:
-    total = tensor.sum(axes)
-    return total * Exact.of(Fraction(total.size, tensor.size))
+def _remainder(operation: Operation) -> Value:
+    """It has the divisor's sign or, with `fmod`, the dividend's."""
+    quotient = as_tensor(multiply(operation.value(0), _reciprocal(operation.value(1))))
+    if operation.attributes.get("fmod"):
+        whole = apply("floor", apply("relu", quotient)) - apply("floor", apply("relu", -quotient))
+    else:
+        whole = apply("floor", quotient)
+    return add(operation.value(0), -multiply(whole, operation.value(1)))
 
 
-def _reduction(reduce: Callable[[Tensor, list[int]], Tensor]) -> Operator:
-    def operator(operation: Operation) -> Tensor:
-        tensor, axes = operation.tensor(), operation.setting("axes", 1)
-        if not axes and not operation.attributes.get("noop_with_empty_axes"):
-            axes = list(range(len(tensor.shape)))
-        return _reduce(reduce, tensor, axes or [], operation.attributes.get("keepdims", 1))
-
-    return operator
+def _negate(operation: Operation) -> Typed:
+    value, infinite = operation.extended()
+    return Typed.extended(-value, operation.dtype(), -infinite)
 
 
-def _global_pool(reduce: Callable[[Tensor, list[int]], Tensor]) -> Operator:
-    return lambda operation: _reduce(reduce, operation.tensor(), list(range(2, len(operation.shape()))), True)
+def _mean(operation: Operation) -> Value:
+    return functools.reduce(add, operation.values()) * Exact.of(Fraction(1, len(operation.operands)))
 
 
-def _reduce(reduce: Callable[[Tensor, list[int]], Tensor], tensor: Tensor, axes: list[int], keep: bool) -> Tensor:
-    result = reduce(tensor, axes)
-    return result.reshape(np.expand_dims(result.positions(), axes).shape) if keep else result
+def _multiply(operation: Operation) -> Value | Typed:
+    return _product(operation, operation.extended(0), operation.extended(1))
 
 
-def _batch_normalization(operation: Operation) -> Value:
-    if operation.attributes.get("training_mode") or len(operation.node.output) > 1:
-        raise UnsupportedError("it is in training mode", "call `model.eval()` before the export")
-    scale, bias, mean, variance = (operation.constant(index) for index in range(1, 5))
-    spread = variance + Exact.of(operation.attributes.get("epsilon", np.float32(1e-5)))
-    if (spread.signs() <= 0).any():
-        raise UnsupportedError("its variance plus epsilon is not positive")
-    factor = Exact.of(list(map(_over_root, scale.fractions(), spread.fractions())))
-    rank = len(operation.shape())
-    return add(multiply(operation.value(), per_channel(factor, rank)), per_channel(bias - mean * factor, rank))
-
-
-def _over_root(scale: Fraction, spread: Fraction) -> float:
-    """The double nearest to `scale / sqrt(spread)`, which is irrational in general."""
-    square, context = scale**2 / spread, decimal.Context(prec=60)
-    return math.copysign(float(context.sqrt(context.divide(square.numerator, square.denominator))), scale)
-
-
-OPERATORS: dict[str, Operator] = {
-    "Add": _sum,
-    "BatchNormalization": _batch_normalization,
-    "Div": _divide,
-    "Gemm": _gemm,
-    "GlobalAveragePool": _global_pool(_mean),
-    "GlobalMaxPool": _global_pool(Tensor.max),
-    "MatMul": lambda operation: matmul(operation.value(0), operation.value(1)),
-    "Mean": lambda operation: _sum(operation) * Exact.of(Fraction(1, len(operation.operands))),
-    "Mul": lambda operation: multiply(operation.value(0), operation.value(1)),
-    "Neg": lambda operation: -operation.value(),
-    "ReduceL1": _reduction(lambda tensor, axes: abs(tensor).sum(axes)),
-    "ReduceMax": _reduction(Tensor.max),
-    "ReduceMean": _reduction(_mean),
-    "ReduceMin": _reduction(lambda tensor, axes: -(-tensor).max(axes)),
-    "ReduceSum": _reduction(Tensor.sum),
-    "Sub": lambda operation: add(operation.value(0), -operation.value(1)),
-    "Sum": _sum,
+OPERATORS = {
+    "Add": Operator(_on_floats(_total), "7; 13; 14", weights=(0, 1)),
+    "Div": Operator(_on_floats(_divide), "7; 13; 14", weights=(0, 1)),
+    "Mean": Operator(_mean, "6; 8; 13"),
+    "Mod": Operator(_on_floats(_remainder), "10 fmod?; 13; 28", constants=Constants.NONE),
+    "Mul": Operator(_on_floats(_multiply), "7; 13; 14", weights=(0, 1)),
+    "Neg": Operator(_on_floats(_negate), "6; 13"),
+    "Pow": Operator(_on_floats(_pow), "7; 12; 13; 15", constants=Constants.NONE),
+    "Sub": Operator(_on_floats(functools.partial(_total, negate_last=True)), "7; 13; 14", weights=(0, 1)),
+    "Sum": Operator(_total, "6; 8; 13"),
 }

@@ -1,17 +1,24 @@
-"""Constants, casts, and the arithmetic that exporters do on shapes."""
+"""Constants, shapes and casts."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.tensor import Tensor
-from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, limited
+from nesalc.networks.operators.operation import (
+    Constants,
+    Operation,
+    Operator,
+    Translator,
+    Typed,
+    UnsupportedError,
+    limited,
+)
 from nesalc.networks.schema import element_type
 
 _CONSTANT_TYPES = {
+    "sparse_value": None,
     "value": None,
     "value_float": np.float32,
     "value_floats": np.float32,
@@ -24,7 +31,7 @@ def _constant(operation: Operation) -> Array:
     for name, dtype in _CONSTANT_TYPES.items():
         if name in operation.attributes:
             return np.asarray(operation.attributes[name], dtype)
-    raise UnsupportedError("only dense numeric constants are supported")
+    raise UnsupportedError("only numeric constants are supported")
 
 
 def _constant_of_shape(operation: Operation) -> Array:
@@ -43,86 +50,64 @@ def _range(operation: Operation) -> Array:
 
 
 def _cast(operation: Operation, target: np.dtype[Any]) -> Typed | Array:
+    """A constant is rounded to its new type. A computed value is a real number in any floating-point type."""
     operand = operation.operand()
-    widens = target.kind == "f" and np.can_cast(operand.dtype, target)
-    if target == operand.dtype or (widens and not isinstance(operand.value, np.ndarray)):
-        return Typed(operand.value, target)
-    if not isinstance(operand.value, Tensor):
-        with np.errstate(all="ignore"):
-            return operation.array().astype(target)
-    if target.kind == "f" and _enters_working_type(operation, target):
-        return Typed(operand.value, target)
-    raise UnsupportedError(
-        f"a cast from {operand.dtype} to {target} changes values, which is not supported",
-        "export the model in one floating-point type",
-    )
-
-
-def _enters_working_type(operation: Operation, target: np.dtype[Any]) -> bool:
-    """A float16 model with float32 inputs starts so. That is the rounding which every input undergoes."""
-    model, result = operation.model, operation.node.output[0]
-    computes = any(result in node.input and node.op_type != "Cast" for node in model.message.graph.node)
-    return operation.node.input[0] in model.inputs and computes
+    widens = target.kind == "f" and np.can_cast(operand.dtype, target) and isinstance(operand.value, Exact)
+    if target == operand.dtype or widens or (operand.varies and target.kind == "f"):
+        return Typed(operand.value, target, operand.infinite)
+    if operand.known is None:
+        raise UnsupportedError(f"a cast from {operand.dtype} to {target} changes values, which is not supported")
+    with np.errstate(all="ignore"):
+        return operand.array().astype(target)
 
 
 def _dequantize(operation: Operation) -> Typed:
-    if operation.attributes.get("block_size"):
-        raise UnsupportedError("quantisation in blocks is not supported")
-    stored = operation.constant(0)
+    stored, axis = operation.constant(0), operation.attributes.get("axis", 1)
 
     def along_axis(values: Exact) -> Exact:
+        if block := operation.attributes.get("block_size"):
+            return values.rearrange(lambda array: array.take(np.arange(stored.shape[axis]) // block, axis))
         if values.size == 1:
             return values.reshape(())
         shape = [1] * len(stored.shape)
-        shape[operation.attributes.get("axis", 1)] = -1
+        shape[axis] = -1
         return values.reshape(tuple(shape))
 
     centred = stored - along_axis(operation.constant(2)) if operation.has(2) else stored
-    return Typed(centred * along_axis(operation.constant(1)), operation.dtype(1))
+    wanted = operation.attributes.get("output_dtype")
+    return Typed(centred * along_axis(operation.constant(1)), element_type(wanted) if wanted else operation.dtype(1))
 
 
-def _folded(function: Callable[..., Any]) -> Operator:
-    """An operator that NumPy computes in the operands' own type, as the runtime does."""
-
-    def operator(operation: Operation) -> Array:
-        arrays = [operation.array(index) for index in range(len(operation.operands))]
-        limited(np.broadcast_shapes(*(array.shape for array in arrays)))
-        with np.errstate(all="ignore"):
-            return np.asarray(function(*arrays))
-
-    return operator
+def _reciprocal(operation: Operation) -> Exact:
+    if not operation.constant(0).signs().all():
+        raise UnsupportedError("it divides by zero")
+    return operation.constant(0).reciprocal()
 
 
-OPERATORS: dict[str, Operator] = {
-    "Cast": lambda operation: _cast(operation, element_type(operation.attributes["to"])),
-    "CastLike": lambda operation: _cast(operation, operation.dtype(1)),
-    "Constant": _constant,
-    "ConstantOfShape": _constant_of_shape,
-    "Shape": _shape,
-    "Size": lambda operation: np.array(math.prod(operation.shape()), np.int64),
+def _any_type(translate: Translator, signature: str, weights: tuple[int, ...] = ()) -> Operator:
+    return Operator(translate, signature, weights, Constants.ANY)
+
+
+_FLOAT8 = "19 saturate?; 21; 23; 24 round_mode=up|down|nearest; 25"  # Their attributes concern only those types.
+_LATER = "21; 23; 24; 25"
+
+OPERATORS = {
+    "Cast": _any_type(
+        lambda operation: _cast(operation, element_type(operation.attributes["to"])), f"6 to; 9; 13; {_FLOAT8}; 28"
+    ),
+    "CastLike": _any_type(lambda operation: _cast(operation, operation.dtype(1)), f"15; {_FLOAT8}", (1,)),
+    "Constant": _any_type(
+        _constant,
+        "1 value; 9; 11 sparse_value;"
+        f"12 value_float value_floats value_int value_ints value_string value_strings; 13; 19; {_LATER}",
+    ),
+    "ConstantOfShape": _any_type(_constant_of_shape, f"9 value; 20; {_LATER}"),
+    "Shape": _any_type(_shape, f"1; 13; 15 end start; 19; {_LATER}", (0,)),
+    "Size": _any_type(lambda operation: np.array(math.prod(operation.shape()), np.int64), f"1; 13; 19; {_LATER}", (0,)),
 }
 
-FOLDED: dict[str, Operator] = {
-    "And": _folded(np.logical_and),
-    "Ceil": _folded(np.ceil),
-    "DequantizeLinear": _dequantize,
-    "Equal": _folded(np.equal),
-    "Floor": _folded(np.floor),
-    "Greater": _folded(np.greater),
-    "GreaterOrEqual": _folded(np.greater_equal),
-    "Less": _folded(np.less),
-    "LessOrEqual": _folded(np.less_equal),
-    "Mod": lambda operation: _folded(np.fmod if operation.attributes.get("fmod") else np.mod)(operation),
-    "Not": _folded(np.logical_not),
-    "Or": _folded(np.logical_or),
-    "Pow": _folded(lambda base, exponent: np.power(base, exponent).astype(base.dtype)),
-    "Range": _range,
-    "Reciprocal": lambda operation: operation.constant(0).reciprocal(),
-    "ReduceProd": lambda operation: np.asarray(
-        operation.array().prod(
-            tuple(operation.setting("axes", 1, ())) or None, keepdims=bool(operation.attributes.get("keepdims", 1))
-        )
-    ),
-    "Sqrt": _folded(np.sqrt),
-    "Where": _folded(np.where),
+FOLDED = {
+    "DequantizeLinear": _any_type(_dequantize, "10; 13 axis; 19; 21 block_size; 23 output_dtype; 24; 25; 28"),
+    "Range": _any_type(_range, "11; 27 stash_type"),
+    "Reciprocal": Operator(_reciprocal, "6; 13"),
 }
