@@ -56,6 +56,8 @@ def check(
     cegar: bool = False,
     cache: FilePath | None = None,
     scheduler: str | None = None,
+    certify: bool = False,
+    certificates: FilePath | None = None,
     worst: bool = False,
     counterexamples: int = 1,
     by: str | Sequence[str] = (),
@@ -71,6 +73,7 @@ def check(
     if counterexamples < 1:
         raise ValueError("`counterexamples` must be positive")
     options = replace(options, references=True, worst=worst, counterexamples=counterexamples)
+    options = replace(options, certify=certify, certificates=None if certificates is None else Path(certificates))
     names = (by,) if isinstance(by, str) else tuple(by)
     least = None if at_least is None else parse_share(str(at_least))
     with _given(file, source, network, models, arrays, defines, only) as given:

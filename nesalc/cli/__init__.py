@@ -19,6 +19,7 @@ from nesalc.version import VERSION
 
 COMMANDS = {
     "check": "decide the properties in NeSAL programs, VNN-LIB queries or an instances.csv",
+    "audit": "check the certificates of proofs, with no search and no solver",
     "lint": "compile without deciding, and report errors and warnings",
     "emit": "write properties in another verifier's format",
     "threshold": "find the value of a constant at which a property stops holding",

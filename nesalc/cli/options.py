@@ -72,6 +72,8 @@ def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each in
     group.add_argument("--cegar", action="store_true", help="wrap the backend in abstraction refinement")
     group.add_argument("--rules", type=Path, metavar="FILE", help="use inferred rules as lemmas")
     group.add_argument("--no-differential", action="store_true", help="bound each call of similar networks alone")
+    group.add_argument("--certify", action="store_true", help="count a proof only if the auditor accepts it")
+    group.add_argument("--certificates", type=Path, metavar="DIR", help="the same, and keep the certificates here")
     group.add_argument("--cache", type=Path, metavar="DIR", help="keep verdicts here, and reuse them")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run the instances on this Dask cluster")
     add_verbose(parser)
@@ -94,6 +96,8 @@ def run_options(args: argparse.Namespace) -> RunOptions:
         lemmas=None if args.rules is None else _lemmas(args.rules),
         cache=args.cache,
         scheduler=args.scheduler,
+        certify=args.certify,
+        certificates=args.certificates,
     )
 
 

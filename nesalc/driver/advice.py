@@ -23,6 +23,8 @@ def advise(reason: str, progress: Progress | None, options: RunOptions, query: Q
     """Without the query, for a worker that was lost."""
     if "internal error" in reason:
         return "this is a fault in nesalc; -v shows where"
+    if "not certified" in reason and "close" not in reason:
+        return "give it a longer `--timeout`" if OUT_OF_TIME in reason else None
     if options.backend != "auto":
         return None if "--backend" in reason else "the default, `--backend auto`, has more ways to decide it"
     if "out of memory" in reason:

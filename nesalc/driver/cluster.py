@@ -36,6 +36,9 @@ def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
     """Rows are read and the cache is kept here, where the files are."""
     if options.lemmas is not None:
         raise InputError.at(None, "--rules cannot be used with --scheduler", "the workers cannot read the rule file")
+    if options.certificates is not None:
+        hint = "the workers cannot write to this folder; `--certify` alone works"
+        raise InputError.at(None, "--certificates cannot be used with --scheduler", hint)
     cache = None if options.cache is None else Cache(options.cache, options)
     with _connect(options.scheduler) as client:
         batches = _Batches(client, replace(options, scheduler=None, cache=None, jobs=1), len(tasks))
@@ -47,7 +50,7 @@ def run_on_cluster(tasks: Sequence[Task], options: RunOptions) -> Answers:
                 yield index, Refusal(error.diagnostics)
                 continue
             known = None if cache is None else cache.recall(instance)
-            if known is not None and not (known.counterexample and options.searches_on):
+            if known is not None and not (options.searches_on if known.counterexample else options.certify):
                 yield index, known.noting(notes[index])
             else:
                 batches.add(index, instance)

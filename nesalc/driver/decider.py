@@ -48,6 +48,11 @@ class Decider:
         self._cache = None if options.cache is None else Cache(options.cache, options)
         # Vacuity is a search for one input, which `auto` does best whatever gave the proof.
         self._vacuity = Vacuity(partial(self.memory.solve, make_backend("auto", device=options.device)))
+        self._certification = None
+        if options.certifies:
+            from nesalc.driver.certification import Certification
+
+            self._certification = Certification(options.certificates, self.memory)
 
     def decide(self, task: Task) -> Result | Refusal:
         try:
@@ -59,10 +64,14 @@ class Decider:
     def _recall_or_solve(self, instance: Instance) -> Result:
         budget = Budget(time.monotonic() + self._options.time_limit(instance), self._cores)
         self._promise(undecided(instance, self._options, OUT_OF_TIME), budget.remaining + _REPLAY_SECONDS)
+        if self._certification is not None and self._options.audit_only:
+            return self._certification.audit(instance)
         if self._cache is None:
             result = self._solve(instance, budget)
+        elif (known := self._cache.recall(instance)) is not None:
+            result = self._certified(instance, known, budget)
         else:
-            result = self._cache.recall(instance) or self._cache.keep(instance, self._solve(instance, budget))
+            result = self._cache.keep(instance, self._solve(instance, budget))
         if result.verdict is Verdict.UNKNOWN:
             return replace(result, advice=advise(result.reason or "", result.progress, self._options, instance.query))
         if result.counterexample is not None and self._options.searches_on:
@@ -99,11 +108,20 @@ class Decider:
         result = Result.of(instance, outcome)
         if outcome.witness is not None:
             return replace(result, counterexample=explain(instance, outcome.witness, self._options.references))
-        if outcome.verdict is not Verdict.HOLDS:
+        if (result := self._certified(instance, result, budget)).verdict is not Verdict.HOLDS:
             return result
         budget = replace(budget, deadline=max(budget.deadline, time.monotonic() + _VACUITY_SECONDS))
         self._promise(result, budget.remaining)
         return self._vacuity.of_proof(instance, result, budget)
+
+    def _certified(self, instance: Instance, result: Result, budget: Budget) -> Result:
+        """Where certificates are asked for, a proof without one is unknown."""
+        if self._certification is None or result.verdict is not Verdict.HOLDS:
+            return result
+        note = f"{result.backend} proved it, but the certificate was not finished"
+        unfinished = replace(undecided(instance, self._options, OUT_OF_TIME), notes=(note,))
+        self._promise(unfinished, max(budget.remaining, 0) + _REPLAY_SECONDS)
+        return self._certification.of_proof(instance, result, budget)
 
 
 def undecided(instance: Instance, options: RunOptions, reason: str) -> Result:

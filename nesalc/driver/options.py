@@ -38,6 +38,13 @@ class RunOptions:
     worst: bool = False  # Whether to search on for the counterexample that breaks the property by the most.
     counterexamples: int = 1  # How many to look for, unlike each other.
     start_method: str = START_METHOD
+    certify: bool = False  # Whether a proof counts only once the auditor accepts its certificate.
+    certificates: Path | None = None  # Where they are kept. This implies `certify`.
+    audit_only: bool = False  # Whether to check the stored certificates, and search for nothing.
+
+    @property
+    def certifies(self) -> bool:
+        return self.certify or self.certificates is not None
 
     @property
     def cores(self) -> int:

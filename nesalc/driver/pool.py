@@ -83,6 +83,15 @@ class Pool:
 
     def run(self) -> Iterator[tuple[int, Result | Refusal]]:
         """Each task's position and answer, as they finish. However it ends, no process is left."""
+        if not self._options.certifies:
+            yield from self._run()
+            return
+        from nesalc.driver.certification import with_certificate_folder
+
+        with with_certificate_folder(self._options) as self._options:
+            yield from self._run()
+
+    def _run(self) -> Iterator[tuple[int, Result | Refusal]]:
         try:
             for slot in range(self._size):
                 self._employ(slot)

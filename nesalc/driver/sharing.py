@@ -24,6 +24,7 @@ class Finding:
     profile: Profile
     backend: str
     witness: Point | None
+    is_certified: bool = False  # Then the profile is that of a query's negation, as its certificate has it.
 
 
 class Memory:
@@ -32,11 +33,21 @@ class Memory:
     def __init__(self) -> None:
         self._proofs: deque[Finding] = deque(maxlen=_PROOFS)
         self._refutations: deque[Finding] = deque(maxlen=_WITNESSES)
+        self._certified: deque[Finding] = deque(maxlen=_PROOFS)
         self._news: list[Finding] = []
 
     def learn(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            (self._proofs if finding.witness is None else self._refutations).appendleft(finding)
+            proofs = self._certified if finding.is_certified else self._proofs
+            (proofs if finding.witness is None else self._refutations).appendleft(finding)
+
+    def note_certified(self, profile: Profile, backend: str) -> None:
+        self._news.append(Finding(profile, backend, None, is_certified=True))
+        self.learn(self._news[-1:])
+
+    def certified_around(self, profile: Profile) -> list[Profile]:
+        """The certified formulas that this one implies."""
+        return [each.profile for each in self._certified if profile.implies(each.profile)]
 
     def take_news(self) -> list[Finding]:
         """What this worker has found out since it was last asked."""

@@ -1,6 +1,6 @@
 """Branch and bound on the operators' arguments, for problems with many variables and many unstable neurons."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from nesalc.bounds.cuts import STAGE, Cuts, FirstLayer
 from nesalc.bounds.dual import Dual, Pace, Setting, Trace
 from nesalc.bounds.root import Root
-from nesalc.engine.attack import Attack
+from nesalc.engine.cases import Cases
 from nesalc.engine.frontier import Branches, Search
-from nesalc.engine.problem import Problem
 from nesalc.engine.steps import Refuted
 from nesalc.floats.rounding import Bounds, in_singles
 from nesalc.ir.exact import Array
@@ -20,6 +19,9 @@ _BATCH_NEURONS = 2**16
 _FIRST_PACE = Pace(steps=40, decay=0.95)
 _PACE = Pace(steps=10, tilts=0.3, multipliers=0.15)
 _BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
+
+# Looks for a counterexample at some points [variables, count].
+Probe = Callable[[Array], Refuted | None]
 
 
 @dataclass
@@ -42,8 +44,8 @@ def _slices(sizes: Mapping[int, int]) -> dict[int, slice]:
 class NeuronSearch(Search[Splits]):
     name, shares_are_volumes = "neurons", False
 
-    def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
-        self._problem, self._root, self._attack, self._get = problem, root, attack, root.fast.arrays.get
+    def __init__(self, all_cases: Cases, root: Root, cases: Array, probe: Probe) -> None:
+        self._cases, self._root, self._probe, self._get = all_cases, root, probe, root.fast.arrays.get
         stages = root.circuit.stages
         self._arguments = _slices({index: stages[index].size for index in (*root.unstable, len(stages) - 1)})
         self._results = _slices({index: stages[index].results for index in root.unstable})
@@ -60,7 +62,7 @@ class NeuronSearch(Search[Splits]):
         )
         upper[self._rows] = 0
         sides = np.zeros((len(lower), count), np.int8)
-        sides[self._rows] = self._problem.cases.members(cases, root.circuit.stages[-1].size)
+        sides[self._rows] = self._cases.members(cases, root.circuit.stages[-1].size)
         # All weight starts on the row that is nearest to closing the case alone.
         first = np.where(sides[self._rows], np.nan_to_num(root.row_bounds(Budget(np.inf))), -np.inf).argmax(axis=0)
         multipliers = np.zeros(sides.shape, np.float32)
@@ -68,7 +70,7 @@ class NeuronSearch(Search[Splits]):
         relaxations = (root.circuit.stages[i].relax(root.circuit.arrays, root.bounds[i]) for i in self._results)
         tilts = np.vstack([np.zeros((0, 1)), *(each.first_tilts() for each in relaxations)]).astype(np.float32)
         lower, upper, tilts = (column.repeat(count, axis=1) for column in (lower, upper, tilts))
-        share = np.full(count, 1 / len(self._problem.cases))
+        share = np.full(count, 1 / len(self._cases))
         return Splits(share, np.full(count, -np.inf), cases, lower, upper, sides, multipliers, tilts)
 
     def _dual(self, branches: Splits, exact: bool = False, objective: dict[int, Array] | None = None) -> Dual:
@@ -113,10 +115,12 @@ class NeuronSearch(Search[Splits]):
             branches.multipliers[self._arguments[index]] = self._get(multipliers)
         bound = self._get(values).astype(np.float64)
         if (hopeful := np.flatnonzero(bound > 0)).size:
-            closing = branches.take(hopeful)
-            bound[hopeful] = self._get(self._dual(closing, True).certify(self._setting(closing), self._root.sweep))
+            bound[hopeful] = self._sound_bounds(branches.take(hopeful))
         still_open = np.flatnonzero(~(bound > 0))
         return replace(branches, bound=bound).take(still_open[np.argsort(-bound[still_open])])
+
+    def _sound_bounds(self, branches: Splits) -> Array:
+        return self._get(self._dual(branches, True).certify(self._setting(branches), self._root.sweep))
 
     def _fit_cuts(self, branch: Splits, layer: FirstLayer) -> None:
         """Give the branch's case the cuts that suit this branch."""
@@ -134,7 +138,7 @@ class NeuronSearch(Search[Splits]):
         dual = self._dual(branches)
         trace = dual.trace(self._setting(branches))
         arguments = dual.minimiser(trace)
-        if found := self._attack.try_points(self._get(arguments[0])[:, -4:], self._problem.box):
+        if found := self._probe(self._get(arguments[0])[:, -4:]):
             return found
         points = self._split_points(branches, dual)
         splittable = (branches.lower < points) & (points < branches.upper)

@@ -50,6 +50,7 @@ class Strategy:
     def __init__(self, problem: Problem, options: Options, budget: Budget) -> None:
         self._problem, self._options, self._budget = problem, options, budget
         self._attack = Attack(problem, options.attack)
+        self._probe = lambda points: self._attack.try_points(points, problem.box)
         self._turns = Turns()
         self._cases = np.arange(len(problem.cases))  # Those that no bound of the whole box has closed.
         self._attacks, self._attack_work, self._started = 0, 0.0, work.spent()
@@ -134,7 +135,7 @@ class Strategy:
         root = root.condensed(budget)
         if self._uses("neurons", True) and root.tightening_cost > _CHEAP_TIGHTENING:
             # A search for a fraction of the work that tightening would take.
-            glance = NeuronSearch(problem, root, self._cases, self._attack)
+            glance = NeuronSearch(problem.cases, root, self._cases, self._probe)
             step = glance.run(budget, _GLANCE_WORK * root.tightening_cost / _CHEAP_TIGHTENING)
             _LOG.info("a glance at neurons: %d branches, %.2f%% closed", glance.visited, 100 * glance.share_closed)
             yield Open() if isinstance(step, Open) else step
@@ -143,7 +144,7 @@ class Strategy:
         yield from self._start_neuron_searches(root)
 
     def _start_neuron_searches(self, root: Root) -> Iterator[Step]:
-        arguments = self._problem, root, self._cases, self._attack
+        arguments = self._problem.cases, root, self._cases, self._probe
         if self._uses("neurons", not self._has_few_variables):
             self._turns.add(NeuronSearch(*arguments))
         if self._uses("tightening", not self._has_few_variables and 0 < root.tightening_cost <= _CHEAP_TIGHTENING):
@@ -156,4 +157,4 @@ class Strategy:
             yield from self._take_turns(0 if is_coupled else _SIMPLEX_WORK * root.tightening_cost)
             from nesalc.engine.simplex import SimplexSearch
 
-            self._turns.add(SimplexSearch(*arguments), is_coupled)
+            self._turns.add(SimplexSearch(self._problem, root, self._cases, self._attack), is_coupled)

@@ -8,11 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nesalc.bounds.dual import Pace
+from nesalc.bounds.dual import Pace, Setting
 from nesalc.bounds.root import Root
-from nesalc.engine.attack import Attack
-from nesalc.engine.neurons import NeuronSearch, Splits
-from nesalc.engine.problem import Problem
+from nesalc.engine.cases import Cases
+from nesalc.engine.neurons import NeuronSearch, Probe, Splits
 from nesalc.engine.steps import Refuted
 from nesalc.floats.rounding import Bounds, singles_below
 from nesalc.ir.exact import Array
@@ -26,8 +25,8 @@ _LEAST_GAIN = 0.1  # A round that closes less of a branch's gap is followed by a
 class TighteningSearch(NeuronSearch):
     name = "tightening"
 
-    def __init__(self, problem: Problem, root: Root, cases: Array, attack: Attack) -> None:
-        super().__init__(problem, root, cases, attack)
+    def __init__(self, all_cases: Cases, root: Root, cases: Array, probe: Probe) -> None:
+        super().__init__(all_cases, root, cases, probe)
         self.batch = 1
 
     def expand(self, branches: Splits, budget: Budget) -> Splits | Refuted:
@@ -62,4 +61,8 @@ class TighteningSearch(NeuronSearch):
         )
         spread = replace(branch, sides=sides, multipliers=multipliers, tilts=tilts)
         setting, _ = self._dual(spread, False, objective).ascend(self._setting(spread), _NEURON_PACE)
+        return self._sound_least(spread, index, neurons, setting)
+
+    def _sound_least(self, spread: Splits, index: int, neurons: Array, setting: Setting) -> Array:
+        objective = {index: self._root.both_signs(index, neurons)}
         return self._get(self._dual(spread, True, objective).certify(setting, self._root.sweep))

@@ -44,6 +44,8 @@ def render_junit(report: Report, deny_warnings: bool = False) -> str:
 def _case(result: Result) -> Element:
     name = naming.title(result.property, result.instance)
     case = Element("testcase", classname=result.file, name=name, time=f"{result.seconds:.3f}")
+    if result.certified:
+        SubElement(SubElement(case, "properties"), "property", name="certified", value="true")
     lines = wording.details(result)
     if result.verdict is not Verdict.HOLDS:
         tag = "failure" if result.verdict is Verdict.VIOLATED else "error"

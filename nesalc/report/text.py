@@ -31,13 +31,17 @@ class TextReport:
         heading = [] if leader.file == self._file else [self._paint(leader.file, "bold")]
         self._file = leader.file
         cost = "cached" if all(each.cached for each in results) else duration(sum(each.seconds for each in results))
-        verdict = self._paint(wording.headline(results), _COLOURS[wording.status(leader)])
+        headline = wording.headline(results)
+        if certified := sum(each.certified for each in results):
+            headline += ", certified" if certified == len(results) else f", {certified:,} certified"
+        verdict = self._paint(headline, _COLOURS[wording.status(leader)])
         line = f"  {self._mark(leader)} {self._paint(leader.property, 'bold')}  {verdict}  {self._paint(cost, 'dim')}"
         body = wording.details(leader) if len(results) == 1 else self._layout(results) + _examples(results)
         return "\n".join([*heading, line, *(f"      {each}" for each in body)])
 
     def summary(self, report: Report, seconds: float) -> str:
         parts = [wording.tally(report.results)] if report.results else []
+        parts += [f"{certified:,} certified"] if (certified := sum(e.certified for e in report.results)) else []
         parts += [counted(len(report.errors), "error")] if report.errors else []
         parts += [f"{report.unfinished:,} not finished"] if report.unfinished else []
         lines = ["", f"{self._paint(', '.join(parts), 'bold')} in {duration(seconds)}"]

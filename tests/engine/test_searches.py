@@ -53,7 +53,10 @@ def problem_of(node, threshold):
 def on_neurons(search):
     def make(problem, device, attack):
         root = Root.of(problem.circuit, problem.box, device, Budget(np.inf)).condensed(Budget(np.inf))
-        return search(problem, root, np.arange(len(problem.cases)), Attack(problem, attack))
+        cases, attack = np.arange(len(problem.cases)), Attack(problem, attack)
+        if search is SimplexSearch:
+            return search(problem, root, cases, attack)
+        return search(problem.cases, root, cases, lambda points: attack.try_points(points, problem.box))
 
     return make
 

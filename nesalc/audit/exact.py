@@ -1,0 +1,199 @@
+"""Proofs in rationals, for ties and unbounded inputs: case splits, and sums of inequalities that contradict themselves.
+
+The *unknowns* are the elements of inputs, of operators' results and of `if`s. All else is linear in them.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from nesalc.audit.operators import INCREASING
+from nesalc.audit.records import Reader, Rejected, index, indices, rationals, require
+from nesalc.audit.rules import range_of
+from nesalc.ir import graph, logic
+from nesalc.ir.exact import Array, Exact
+from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Formula, Input, Node, Output, Select
+
+# The coefficient of each unknown that has one, and the constant term under `ONE`.
+Form = dict[int, Fraction]
+ONE = -1
+
+_MOST_FACTS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """The form is below zero (`strict`) or at most zero."""
+
+    form: Form
+    strict: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """All facts of at least one option hold."""
+
+    options: list[list[Fact]]
+
+
+Fact = Row | Choice
+
+
+def combination(terms: Iterable[tuple[Fraction | int, Form]]) -> Form:
+    total: Form = {}
+    for factor, form in terms:
+        for unknown, value in form.items():
+            total[unknown] = total.get(unknown, 0) + factor * value
+    return {unknown: value for unknown, value in total.items() if value}
+
+
+def _constant(value: float) -> Form:
+    return {ONE: Fraction(value)}
+
+
+def _at_most(left: Form, right: Form, strict: bool = False) -> Row:
+    return Row(combination([(1, left), (-1, right)]), strict)
+
+
+def _equal(left: Form, right: Form) -> list[Fact]:
+    return [_at_most(left, right), _at_most(right, left)]
+
+
+class Theory:
+    """The facts of one formula. Forms are worked out on demand, so a proof pays only for the layers that it reads."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._nodes = [term for term in graph.walk([formula]) if isinstance(term, Input | Apply | Select)]
+        self._starts = np.cumsum([0, *(node.size for node in self._nodes)]).tolist()
+        self._start_of: dict[Node, int] = dict(zip(self._nodes, self._starts, strict=False))
+        self._forms: dict[tuple[Node, int], Form] = {}
+        self._facts: dict[Formula, list[Fact]] = {}
+        self._definitions: dict[int, list[Fact]] = {}
+        self.unknowns: int = self._starts[-1]
+
+    def form(self, node: Node, element: int) -> Form:
+        if node in self._start_of:
+            return {self._start_of[node] + element: Fraction(1)}
+        if (node, element) not in self._forms:
+            parts = [(node.offset[element].item(), _constant(1))] if isinstance(node, Affine) else []
+            for source, columns, values in _row_of(node, element):
+                entries = zip(values.fractions(), columns.tolist(), strict=True)
+                parts += [(value, self.form(source, column)) for value, column in entries if value]
+            self._forms[node, element] = combination(parts)
+        return self._forms[node, element]
+
+    def facts(self, formula: Formula) -> list[Fact]:
+        if formula not in self._facts:
+            options: list[list[Fact]]
+            if isinstance(formula, Atom):
+                options = [[Row(self.form(formula.node, each), formula.strict)] for each in range(formula.node.size)]
+            else:
+                options = [self.facts(part) for part in formula.parts]
+            every = formula.every if isinstance(formula, Atom) else isinstance(formula, And)
+            self._facts[formula] = [fact for option in options for fact in option] if every else [Choice(options)]
+        return self._facts[formula]
+
+    def _element(self, unknown: int) -> tuple[Node, int]:
+        place = bisect.bisect_right(self._starts, unknown) - 1
+        return self._nodes[place], unknown - self._starts[place]
+
+    def is_result(self, unknown: int) -> bool:
+        return not isinstance(self._element(unknown)[0], Input)
+
+    def definition(self, unknown: int) -> list[Fact]:
+        """What is true of this unknown at every input."""
+        if unknown not in self._definitions:
+            self._definitions[unknown] = self._define(*self._element(unknown))
+        return self._definitions[unknown]
+
+    def _define(self, node: Node, element: int) -> list[Fact]:
+        own = self.form(node, element)
+        if isinstance(node, Select):
+            sides = ((node.condition, node.then), (logic.negate(node.condition), node.otherwise))
+            return [Choice([self.facts(side) + _equal(own, self.form(value, element)) for side, value in sides])]
+        if not isinstance(node, Apply):
+            return []
+        name, width, span = node.op.name, node.op.width, range_of(node)
+        if name in ("max", "relu"):
+            members = [self.form(node.operands[0], element * width + each) for each in range(width)]
+            members += [{}] if name == "relu" else []
+            return [*(_at_most(each, own) for each in members), Choice([[_at_most(own, each)] for each in members])]
+        facts: list[Fact] = []
+        if math.isfinite(span.lowest):
+            facts.append(_at_most(_constant(span.lowest), own, span.is_open))
+        if math.isfinite(span.highest):
+            facts.append(_at_most(own, _constant(span.highest), span.is_open))
+        return facts + self._further_facts(node, element)
+
+    def _further_facts(self, node: Apply, element: int) -> list[Fact]:
+        name, own, argument = node.op.name, self.form(node, element), self.form(node.operands[0], element)
+        if name == "softmax":
+            first = element - element % node.op.width
+            return _equal(
+                combination((1, self.form(node, first + each)) for each in range(node.op.width)), _constant(1)
+            )
+        if name == "sign":
+            return [Choice([[side, *_equal(own, _constant(sign))] for sign, side in _signs(argument)])]
+        if (at_zero := INCREASING.get(name)) is not None:
+            change = dict(_signs(combination([(1, own), (-1, _constant(at_zero))])))
+            return [Choice([[side, change[sign]] for sign, side in _signs(argument)])]
+        return []
+
+
+def _signs(form: Form) -> list[tuple[int, Fact]]:
+    """That the form is negative, zero or positive."""
+    return [(-1, _at_most(form, {}, True)), (0, Choice([_equal(form, {})])), (1, _at_most({}, form, True))]
+
+
+def _row_of(node: Node, element: int) -> list[tuple[Node, Array, Exact]]:
+    """The nodes that an element of a linear node reads, each with the positions and their weights."""
+    if isinstance(node, Affine):
+        parts = [(source, matrix, slice(*matrix.row_starts[element : element + 2])) for matrix, source in node.terms]
+        return [(source, matrix.columns[entries], matrix.values[entries]) for source, matrix, entries in parts]
+    if isinstance(node, Dense):
+        return [(node.operand, np.arange(node.operand.size), node.weight[element])]
+    if isinstance(node, Output):
+        return [(node.operand, np.array([element]), Exact.of([1]))]
+    if not isinstance(node, Conv):
+        raise Rejected(f"the auditor does not know `{type(node).__name__}`")
+    rows, columns, taps = node.geometry.entries(None if node.transposed else np.array([element]))
+    if node.transposed:
+        columns, taps = rows[columns == element], taps[columns == element]
+    return [(node.operand, columns, node.weight.reshape(-1)[taps])]
+
+
+def check(formula: Formula, reader: Reader) -> None:
+    """Each open branch is a number of the current facts, which it shares, and those that its option adds."""
+    theory, facts = Theory(formula), list[Fact]()
+    branches = [(0, theory.facts(formula))]
+    while branches:
+        shared, added = branches.pop()
+        facts[shared:] = added
+        while (record := next(reader))["step"] == "define":
+            for unknown in indices(record["unknowns"], theory.unknowns).tolist():
+                facts += theory.definition(unknown)
+                require(len(facts) + len(branches) <= _MOST_FACTS, "there are too many facts")
+        if record["step"] == "choose":
+            if not isinstance(choice := facts[index(record["fact"], len(facts))], Choice):
+                raise Rejected("the fact is no choice")
+            branches += [(len(facts), option) for option in reversed(choice.options)]
+            require(len(facts) + len(branches) <= _MOST_FACTS, "there are too many facts")
+        else:
+            require(record["step"] == "sum", "there is no such step")
+            rows = [facts[position] for position in indices(record["facts"], len(facts))]
+            _check_sum(rows, rationals(record["multipliers"], len(rows)).fractions())
+
+
+def _check_sum(facts: list[Fact], multipliers: list[Fraction]) -> None:
+    rows = [fact for fact in facts if isinstance(fact, Row)]
+    require(len(rows) == len(facts) and min(multipliers) > 0, "only rows can be added, with positive multipliers")
+    total = combination(zip(multipliers, (row.form for row in rows), strict=True))
+    constant = total.pop(ONE, 0)
+    require(not total, "the unknowns do not cancel")
+    require(constant > 0 or (constant == 0 and any(row.strict for row in rows)), "the sum is no contradiction")

@@ -1,0 +1,60 @@
+"""Bounding the stages of some branches from front to back, with the auditor's default slopes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nesalc.audit.operators import Relu, ReluDifference
+from nesalc.audit.tree import Visit, most_columns
+from nesalc.certify.work import RecordedVisit
+from nesalc.ir.exact import Array
+
+_CHUNK_ELEMENTS = 2**19  # Enough for fast products, and few enough for the cache.
+
+
+def instability(visit: Visit, place: int) -> Array:
+    """For each value of a stage's argument: positive where a narrower interval would give tighter lines."""
+    stage, lower, upper = visit.model.stages[place], visit.lower[place], visit.upper[place]
+    if isinstance(stage.operator, Relu):
+        return np.asarray(np.minimum(-lower, upper))
+    if isinstance(stage.operator, ReluDifference):
+        assert stage.twin is not None
+        least, most = visit.lower[stage.twin] + lower.clip(max=0), visit.upper[stage.twin] + upper.clip(min=0)
+        return np.asarray(np.minimum(-least, most))
+    return np.zeros_like(lower) if stage.operator is None else np.asarray(upper - lower)
+
+
+def columns_at_once(visit: Visit) -> int:
+    widest = max(stage.size for stage in visit.model.stages)
+    return max(1, min(max(16, _CHUNK_ELEMENTS // widest // visit.count), most_columns(visit.model) // visit.count))
+
+
+def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Array, Array]]:
+    """Yields each stage, the values [count, branches] bounded in it, and their bounds' slopes on the variables."""
+    state = visit.state
+    step = max(1, columns_at_once(state) // 2)
+    for place, stage in enumerate(state.model.stages[1:], 1):
+        visit.propagate(place)
+        # Intervals are already exact for a stage that reads only the variables.
+        if not (narrows and stage.operator is not None and any(source for source, _ in stage.links)):
+            continue
+        scores = instability(state, place)
+        # All branches bound equally many values, so a few keep some intervals.
+        count = int(np.sort((scores > 0).sum(0))[int(0.8 * state.count)])
+        chosen = np.argsort(-scores, axis=0)[:count]
+        chosen = np.sort(chosen, axis=0)  # So they compress better.
+        for start in range(0, count, step):
+            values = chosen[start : start + step]
+            slopes = visit.narrow(place, np.vstack([values, values + stage.size])).slopes
+            yield place, values, slopes
+
+
+def bound_rows(visit: RecordedVisit) -> Iterator[None]:
+    """Lower bounds on the rows of the open cases of one branch."""
+    state, model = visit.state, visit.state.model
+    rows = np.union1d(model.common, model.own[state.open_cases()[:, 0]])
+    step = columns_at_once(state)
+    for start in range(0, len(rows), step):
+        if not visit.are_closed.all():
+            visit.narrow(model.rows, rows[start : start + step, None])
+            yield
