@@ -1,0 +1,65 @@
+"""What is asked of nesalc about a planted case. A check raises `WrongError`, or returns how many branches it saw."""
+
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+from unittest.mock import patch
+
+from nesalc import work
+from nesalc.engine.decide import decide
+from nesalc.engine.frontier import Search
+from nesalc.engine.strategy import SEARCHES, Options
+from nesalc.outcome import Budget, Verdict
+from tests.stress.planted.bounds import WrongError, check_circuits, check_graph
+from tests.stress.planted.guidance import guided
+
+PROVED_AWAY = "the counterexample was proved away"
+
+
+class Rationed(Budget):
+    """It ends by work alone, and in the middle of a step too, so a run is the same on every machine."""
+
+    def check(self):
+        if work.spent() > self.most_work:
+            raise TimeoutError
+
+
+@dataclass(frozen=True)
+class Check:
+    run: object  # Of a case and an amount of work.
+    wishes: dict = field(default_factory=dict)  # What a case must be like for the check to have anything to do.
+
+
+def _search(planted, amount, only=None, is_guided=True):
+    searches, start = [], Search.__init__
+
+    def noted(search, *arguments, **options):
+        searches.append(search)
+        start(search, *arguments, **options)
+
+    with guided(planted.point) if is_guided else nullcontext(), patch.object(Search, "__init__", noted):
+        outcome = decide(planted.query, Rationed(inf, most_work=amount), Options(attack=False, only=only))
+    if outcome.verdict is Verdict.HOLDS:
+        raise WrongError(PROVED_AWAY)
+    bound = outcome.progress and outcome.progress.bound
+    if bound is not None and bound < planted.excess * planted.goal.step.unit * 3 / 4:
+        raise WrongError(f"progress gives the bound {bound}, which the counterexample exceeds")
+    return sum(search.visited for search in searches)
+
+
+def _bounds(planted, amount):
+    check_graph(planted)
+    with work.afresh(), suppress(TimeoutError):
+        check_circuits(planted, Rationed(inf, most_work=2 * amount))
+    return _search(planted, amount / 2)
+
+
+_WISHES = {"boxes of twins": {"has_twins": True}, "linear programs": {"is_piecewise": True}}
+
+CHECKS = {
+    **{name: Check(partial(_search, only=name), _WISHES.get(name, {})) for name in SEARCHES},
+    "together": Check(_search),
+    "unguided": Check(partial(_search, is_guided=False)),
+    "bounds": Check(_bounds),
+}

@@ -1,0 +1,38 @@
+"""One planted case through one check."""
+
+import time
+import traceback
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.stress.planted.checks import CHECKS, WrongError
+from tests.stress.planted.planting import plant
+
+WORK = 0.03
+
+
+class Finding(NamedTuple):
+    seed: int
+    check: str
+    neurons: int
+    branches: int
+    seconds: float
+    fault: str | None  # A wrong answer, or a crash.
+
+
+def run_trial(seed, check, amount=WORK):
+    started, branches, fault = time.process_time(), 0, None
+    planted = plant(seed, **CHECKS[check].wishes)
+    try:
+        with np.errstate(all="ignore"):
+            branches = CHECKS[check].run(planted, amount)
+    except WrongError as error:
+        fault = str(error)
+    except Exception:
+        fault = traceback.format_exc()
+    return Finding(seed, check, planted.neurons, branches, time.process_time() - started, fault)
+
+
+def in_turn(seed, checks, amount=WORK):
+    return run_trial(seed, checks[seed % len(checks)], amount)
