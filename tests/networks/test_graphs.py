@@ -1,7 +1,6 @@
 """What spans several nodes: branches, loops, functions, masks, and operators that are spelt out."""
 
 import numpy as np
-import onnx
 import pytest
 from scipy.special import erf
 
@@ -9,14 +8,7 @@ from nesalc.diagnostics import InputError
 from nesalc.ir import graph
 from nesalc.ir.nodes import Apply
 from nesalc.networks import load_network
-from tests.support.models import assert_agrees_with_runtime, results_at
-
-
-def parse(body, shape="2, 3", functions="", constants=None):
-    header = '<ir_version: 10, opset_import: ["" : 20, "local" : 1]>'
-    model = onnx.parser.parse_model(f"{header} network (float[{shape}] x) => (float[] y) {{ {body} }} {functions}")
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), k) for k, v in (constants or {}).items())
-    return model
+from tests.support.models import assert_agrees_with_runtime, parsed_model, results_at
 
 
 def operators(model):
@@ -26,7 +18,7 @@ def operators(model):
 
 
 NUMBERS = {"one": 1, "two": 2, "three": 3, "six": 6, "half": 0.5, "zero": 0, "eps": 1e-3, "quick": 1.702}
-NUMBERS |= {"root": 2**0.5, "slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "never": -np.inf}
+NUMBERS |= {"root": 2**0.5, "slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "never": -np.inf, "faint": -1e9}
 CONSTANTS = {name: np.float32(value) for name, value in NUMBERS.items()}
 CONSTANTS |= {"first": [0], "last": [-1], "rounds": 4, "early": 1, "yes": True, "mask": np.tri(2, 3, dtype=bool)}
 CONSTANTS |= {"bias": np.float32([[0, -np.inf, 1], [-np.inf, -np.inf, 0]]), "pads": [0, 0, 1, 0, 0, 2]}
@@ -63,14 +55,14 @@ IDIOMS = [
 
 @pytest.mark.parametrize(("name", "body"), IDIOMS)
 def test_a_spelt_out_operator_is_one(name, body):
-    model = parse(body, constants=CONSTANTS)
+    model = parsed_model(body, constants=CONSTANTS)
     assert operators(model) == [name]
     assert_agrees_with_runtime(model)
 
 
 def test_the_constants_of_an_idiom_are_not_rounded():
     points = np.linspace(-3, 3, 6)
-    [ours] = results_at(load_network(parse(IDIOMS[2][1], constants=CONSTANTS).SerializeToString()), points)
+    [ours] = results_at(load_network(parsed_model(IDIOMS[2][1], constants=CONSTANTS).SerializeToString()), points)
     np.testing.assert_allclose(ours, points * (1 + erf(points / float(CONSTANTS["root"]))) / 2, rtol=1e-12)
 
 
@@ -85,7 +77,7 @@ def test_the_constants_of_an_idiom_are_not_rounded():
     ],
 )
 def test_what_only_resembles_an_idiom_is_a_product(body):
-    model = parse(body, constants=CONSTANTS)
+    model = parsed_model(body, constants=CONSTANTS)
     assert "mul" in operators(model)
     assert_agrees_with_runtime(model)
 
@@ -129,6 +121,7 @@ FUNCTIONS = """
         "h = local.twice<slope = 0.5>(x) y = local.leak(h, half)",
         "m = Add(x, bias) y = Softmax(m)",
         "m = Where(mask, x, never) s = Div(m, two) t = Transpose(s) y = Softmax<axis = 0>(t)",
+        "u = Unsqueeze(x, first) m = Where(mask, u, faint) y = Softmax(m)",
         "m = Sub(x, bias) y = ReduceMin(m, last)",
         "m = Add(x, bias) l = LogSoftmax(m) y = Exp(l)",
         "m = Add(x, bias) y = Max(m, x)",
@@ -137,14 +130,21 @@ FUNCTIONS = """
     ],
 )
 def test_graph(body):
-    assert_agrees_with_runtime(parse(body, functions=FUNCTIONS, constants=CONSTANTS))
+    assert_agrees_with_runtime(parsed_model(body, functions=FUNCTIONS, constants=CONSTANTS))
+
+
+def test_a_score_that_a_finite_mask_lowers_keeps_its_share():
+    constants = CONSTANTS | {"lowered": np.float32([[0, -600, 0], [-600, -600, 0]])}
+    model = parsed_model("m = Add(x, lowered) y = Softmax(m)", "1, 2, 3", constants=constants)
+    [shares] = results_at(load_network(model.SerializeToString()), [0, 600, 0, 600, 600 + np.log(2), 0])
+    np.testing.assert_allclose(shares, [1 / 3, 1 / 3, 1 / 3, 1 / 4, 1 / 2, 1 / 4])
 
 
 def test_a_branch_before_the_cut_may_depend_on_the_input():
     body = BRANCHES.replace(
         "count = Size(x) few = Less(count, rounds)", "s = ReduceSum<keepdims = 0>(x) few = Less(s, one)"
     )
-    content = parse(body, constants=CONSTANTS).SerializeToString()
+    content = parsed_model(body, constants=CONSTANTS).SerializeToString()
     assert results_at(load_network(content, start="k"), range(6))[0].tolist() == [0, 2, 4, 6, 8, 10]
     assert results_at(load_network(content, start="h"), [0] * 6)[0].tolist() == [0] * 6
     with pytest.raises(InputError, match="condition depends on the input"):
@@ -164,4 +164,4 @@ def test_a_branch_before_the_cut_may_depend_on_the_input():
 def test_refusals(body, cause):
     endless = '<domain: "local", opset_import: ["local" : 1]> again (x) => (y) { y = local.again(x) }'
     with pytest.raises(InputError, match=cause):
-        load_network(parse(body, functions=endless, constants=CONSTANTS).SerializeToString())
+        load_network(parsed_model(body, functions=endless, constants=CONSTANTS).SerializeToString())

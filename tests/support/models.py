@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 from nesalc.analysis.evaluate import evaluate
 from nesalc.networks import load_network
@@ -20,6 +20,14 @@ def make_model(nodes, inputs, outputs, constants=None, opset=13, dtype=np.float3
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 1)]
     return helper.make_model(graph, ir_version=8, opset_imports=opsets)
+
+
+def parsed_model(body, shape="2, 3", functions="", constants=None):
+    """From `x` to `y`, in ONNX's textual syntax."""
+    header = '<ir_version: 10, opset_import: ["" : 20, "local" : 1]>'
+    model = parser.parse_model(f"{header} network (float[{shape}] x) => (float[] y) {{ {body} }} {functions}")
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), k) for k, v in (constants or {}).items())
+    return model
 
 
 def dense_model(layers, activation="Relu", dtype=np.float32):

@@ -10,7 +10,7 @@ from nesalc.networks.operators.arithmetic import multiply
 from nesalc.networks.operators.maps import apply
 from nesalc.networks.operators.normalization import over_root
 from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, Value, as_tensor, limited
-from nesalc.networks.operators.probabilities import masked_softmax
+from nesalc.networks.operators.probabilities import attention_shares
 from nesalc.networks.operators.products import matmul, transposed
 
 
@@ -42,7 +42,7 @@ def _attention(operation: Operation) -> list[Value | Typed]:
         capped = apply("tanh", raw * cap.reciprocal()) * cap
     biased, kept = _masked(operation, capped)
     kept = kept & _visible(operation, *raw.shape[2:])
-    shares = masked_softmax(biased, kept)
+    shares = attention_shares(biased, kept)
     stages = raw, capped, Typed.extended(biased, operation.dtype(), kept.astype(np.int8) - 1), shares
     result = _like_first(operation, as_tensor(matmul(shares, values)))
     return [result, key, Typed(value, operation.dtype(2)), stages[attributes.get("qk_matmul_output_mode", 0)]]

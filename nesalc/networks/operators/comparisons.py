@@ -1,15 +1,19 @@
 """Comparisons and choices. A truth value that depends on the input is a tensor of ones and zeros."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
+from nesalc.ir import build, logic, reads
 from nesalc.ir.exact import Array
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.operators.arithmetic import add, check_broadcast, multiply
 from nesalc.networks.operators.layout import combined
 from nesalc.networks.operators.maps import is_positive
 from nesalc.networks.operators.operation import Constants, Operation, Operator, Typed, UnsupportedError, limited
+
+_MOST_CHOICES = 256
 
 
 def _negation(truth: Tensor) -> Tensor:
@@ -28,7 +32,7 @@ def _test(function: Callable[..., Tensor], signature: str) -> Operator:
 def require_defined(operation: Operation, index: int) -> None:
     """For an operator that would make a number of what is undefined."""
     value = operation.operand(index).value
-    if isinstance(value, Tensor) and getattr(value.node, "partial", False):
+    if isinstance(value, Tensor) and value.node.partial:
         name = operation.node.input[index]
         raise UnsupportedError(f"it is not supported on `{name}`, which may be undefined, as a quotient or a root is")
 
@@ -37,10 +41,24 @@ def _where(operation: Operation) -> Typed:
     limited(np.broadcast_shapes(*map(operation.shape, range(3))))
     if operation.operand(0).known is not None:
         return combined([operation.operand(1), operation.operand(2)], lambda pair: np.where(operation.array(0), *pair))
-    for index in range(3):
-        require_defined(operation, index)
     truth, then, otherwise = operation.values()
+    if any(isinstance(each, Tensor) and each.node.partial for each in (then, otherwise)):
+        return Typed(_selected(*map(operation.tensor, range(3))), operation.dtype(1))
     return Typed(add(otherwise, multiply(truth, add(then, -otherwise))), operation.dtype(1))
+
+
+def _selected(*operands: Tensor) -> Tensor:
+    """An `if` for each element. Unlike a product with the condition, it does not read the branch that is not taken."""
+    shape = np.broadcast_shapes(*(each.shape for each in operands))
+    if math.prod(shape) > _MOST_CHOICES:
+        raise UnsupportedError(f"a choice among values that may be undefined is limited to {_MOST_CHOICES} elements")
+    truth, then, otherwise = (each.broadcast_to(shape) for each in operands)
+    above_half = Tensor.constant(0.5) - truth
+    parts = [
+        reads.select(logic.atom(above_half[index].node, strict=True), then[index].node, otherwise[index].node)
+        for index in np.ndindex(shape)
+    ]
+    return Tensor(build.concat(parts), shape)
 
 
 def _is_nan(operation: Operation) -> Array:

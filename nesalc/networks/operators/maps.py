@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc import ops
-from nesalc.ir import build
+from nesalc.ir import build, reads
 from nesalc.ir.exact import Array, Exact, Shape
 from nesalc.ir.nodes import Op
 from nesalc.ir.sparse import Sparse
@@ -39,11 +39,15 @@ def join(parts: Sequence[Value], how: Callable[[list[Array]], Array]) -> Value:
     return Exact.join(constants, how) if len(constants) == len(parts) else Tensor.join(list(map(as_tensor, parts)), how)
 
 
+def linear(matrix: Sparse, tensor: Tensor, shape: Shape) -> Tensor:
+    return Tensor(reads.affine([(matrix, tensor.node)], Exact.zeros(matrix.height)), shape)
+
+
 def scatter(tensor: Tensor, targets: Array, shape: Shape) -> Tensor:
     """Add each element to the flat position that `targets` gives for it, unless that is negative."""
     sources = np.flatnonzero(targets >= 0)
     matrix = Sparse.of(math.prod(shape), tensor.size, targets.ravel()[sources], sources)
-    return Tensor(build.linear(matrix, tensor.node), shape)
+    return linear(matrix, tensor, shape)
 
 
 def along(tensor: Tensor, axis: int, matrix: Sparse) -> Tensor:
@@ -53,7 +57,7 @@ def along(tensor: Tensor, axis: int, matrix: Sparse) -> Tensor:
     rows = (outer * matrix.height + matrix.rows[entry]) * after + inner
     columns = (outer * matrix.width + matrix.columns[entry]) * after + inner
     whole = Sparse.of(before * matrix.height * after, tensor.size, rows, columns, matrix.values[entry])
-    return Tensor(build.linear(whole, tensor.node), (*tensor.shape[:axis], matrix.height, *tensor.shape[axis + 1 :]))
+    return linear(whole, tensor, (*tensor.shape[:axis], matrix.height, *tensor.shape[axis + 1 :]))
 
 
 def in_runs(positions: Array, axes: Sequence[int]) -> Array:

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from nesalc.ir import build
 from nesalc.ir.exact import Array, Exact, Shape
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
-from nesalc.networks.operators.maps import largest
+from nesalc.networks.operators.maps import largest, linear
 from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, as_tensor, limited
 from nesalc.networks.operators.windows import ATTRIBUTES, sliding_axes
 
@@ -42,7 +41,7 @@ def _average_pool(operation: Operation) -> Tensor:
     divisors = areas if operation.attributes.get("count_include_pad") else inside.sum(axis=1)
     rows = np.nonzero(inside)[0]
     matrix = Sparse.of(math.prod(shape), images.size, rows, positions[inside], Exact.of(divisors).reciprocal()[rows])
-    return Tensor(build.linear(matrix, images.node), shape)
+    return linear(matrix, images, shape)
 
 
 OPERATORS = {

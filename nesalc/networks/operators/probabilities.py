@@ -9,8 +9,10 @@ from nesalc.ir import build
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Apply, Node, Op
 from nesalc.ir.tensor import Tensor
-from nesalc.networks.operators.maps import apply, from_runs, in_runs
+from nesalc.networks.operators.maps import apply, from_runs, in_runs, scatter
 from nesalc.networks.operators.operation import Operation, Operator, Typed, UnsupportedError, as_tensor
+
+_FAINT = 500  # How far a mask must lower a score for the exponential of the gap to be near overflow.
 
 
 def softmax(tensor: Tensor, log: bool = False) -> Tensor:
@@ -30,7 +32,27 @@ def masked_softmax(tensor: Tensor, kept: Array, log: bool = False) -> Tensor:
     sources, places = np.concatenate([group.ravel() for group in groups]), np.full(tensor.size, -1)
     places[sources] = np.arange(len(sources))
     parts = [softmax(tensor.reshape((-1,))[group], log) for group in groups]
-    return Tensor.join(parts, lambda _: places.reshape(tensor.shape))
+    result = Tensor.join(parts, lambda _: places.reshape(tensor.shape))
+    # What is undefined stays so when minus infinity is added to it, and so does its run.
+    return result + (tensor * Exact.of(0)).sum([-1])[..., None] if tensor.node.partial else result
+
+
+def attention_shares(scores: Tensor, kept: Array) -> Tensor:
+    """`masked_softmax`, for a mask that may also be written as a huge negative number.
+
+    Such a score keeps its tiny share, as a multiple of a leader's: the leader's ratio to it would overflow any bound.
+    """
+    offsets = np.where(kept, build.affine_parts(scores.node)[1].floats.reshape(scores.shape), -np.inf)
+    faint = kept & (offsets < offsets.max(axis=-1, keepdims=True) - _FAINT)
+    if not faint.any():
+        return masked_softmax(scores, kept)
+    strong = masked_softmax(scores, kept & ~faint)
+    leaders = np.take_along_axis(scores.positions(), offsets.argmax(axis=-1, keepdims=True), -1)
+    leader = np.broadcast_to(leaders, scores.shape)[faint]
+    ratios = apply("exp", scores[faint] - scores.reshape((-1,))[leader])
+    rest = scatter(apply("mul", ratios, strong.reshape((-1,))[leader]), np.flatnonzero(faint), scores.shape)
+    factor = apply("reciprocal", rest.sum([-1]) + Tensor.constant(1), parameters=[1])
+    return apply("mul", strong + rest, factor[..., None])
 
 
 def is_total_of(total: Tensor, tensor: Tensor) -> bool:
@@ -73,7 +95,9 @@ def _softmax(operation: Operation, log: bool) -> Typed:
     kept = in_runs(infinite, axes) == 0
     if (infinite > 0).any() or not kept.any(axis=1).all():
         raise UnsupportedError("a row is all minus infinity, or holds plus infinity, so its result is not a number")
-    runs = masked_softmax(tensor.rearrange(lambda positions: in_runs(positions, axes)), kept, log)
+    runs = tensor.rearrange(lambda positions: in_runs(positions, axes))
+    # A classifier's softmax stays one operator, which is known to keep order.
+    runs = attention_shares(runs, kept) if len(tensor.shape) > 2 and not log else masked_softmax(runs, kept, log)
     return Typed.extended(from_runs(runs, tensor, axes), operation.dtype(), infinite * log)
 
 

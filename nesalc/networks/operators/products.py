@@ -37,7 +37,8 @@ def transform(weight: Exact, rows: Tensor) -> Tensor:
 
 
 def _once(weight: Exact, vector: Tensor) -> Node:
-    if weight.size >= _LEAST_PRUNED and np.count_nonzero(weight.floats) <= _PRUNED_DENSITY * weight.size:
+    is_pruned = weight.size >= _LEAST_PRUNED and np.count_nonzero(weight.floats) <= _PRUNED_DENSITY * weight.size
+    if is_pruned and not vector.node.partial:  # A weight of zero still reads what is undefined.
         rows, columns = np.nonzero(weight.signs())
         return build.linear(Sparse.of(weight.shape[0], vector.size, rows, columns, weight[rows, columns]), vector.node)
     is_in_order = not weight.is_double or weight.floats.flags.c_contiguous
