@@ -31,10 +31,10 @@ def with_differences(node: Node) -> Node | None:
     """The same function with each graph that it combines with a like one rewritten, or None if there is none."""
     terms, offset = build.affine_parts(node)
     pairing = _Pairing([node])
-    firsts: dict[int, Node] = {}
+    firsts: dict[tuple[int, int], Node] = {}
     rewritten = []
     for matrix, source in terms:
-        first = firsts.setdefault(pairing.architecture[source], source)
+        first = firsts.setdefault(pairing.role(source), source)
         paired = first is not source and pairing.is_deep[source]
         rewritten.append((matrix, build.add(first, pairing.difference(first, source)) if paired else source))
     result = build.affine(rewritten, offset)
@@ -64,6 +64,10 @@ class _Pairing:
                 kind = (type(term), term.size, _settings(term), *sorted(deep)) if self.is_deep[term] else None
                 self.architecture[term] = kinds.setdefault(kind, len(kinds))
 
+    def role(self, node: Node) -> tuple[int, int]:
+        """Equal for the terms of sums that may be paired. A layer and its mean differ only in size."""
+        return self.architecture[node], node.size
+
     def difference(self, first: Node, second: Node) -> Node:
         """`second - first`."""
         # Innermost pairs first, so that a deep network needs no deep recursion.
@@ -82,8 +86,8 @@ class _Pairing:
             return []
         if isinstance(first, Affine) or isinstance(second, Affine):
             mine, theirs = ([n for _, n in build.affine_parts(side)[0] if self.is_deep[n]] for side in (first, second))
-            mine, theirs = (sorted(side, key=self.architecture.__getitem__) for side in (mine, theirs))
-            return [(a, b) for a, b in zip(mine, theirs, strict=False) if self.architecture[a] == self.architecture[b]]
+            mine, theirs = (sorted(side, key=self.role) for side in (mine, theirs))
+            return [(a, b) for a, b in zip(mine, theirs, strict=False) if self.role(a) == self.role(b)]
         alike = self.architecture[first] == self.architecture[second]
         if alike and isinstance(first, Dense | Conv | Apply) and isinstance(second, Dense | Conv | Apply):
             return list(zip(first.children, second.children, strict=True))

@@ -111,7 +111,8 @@ class _Decision:
         for step in Strategy(problem, self._options, self._budget).steps():
             if isinstance(step, Open) and step.progress != NO_PROGRESS and region == violation(self._query):
                 proved = step.progress.proved if problem.substitution.keeps_volumes else 0.0
-                self._progress = Progress(step.progress.bound, proved)
+                bounds = [bound for bound in (step.progress.bound, self._progress.bound) if bound is not None]
+                self._progress = Progress(min(bounds, default=None), proved)
             yield step
 
     def _with_fallback(self, formula: Formula, steps: Iterator[Step], always: bool) -> Iterator[Step]:

@@ -22,9 +22,7 @@ class _Wave(Curve):
     crest: float
 
     def ends(self, xp: Library, argument: Bounds) -> tuple[Array, Array]:
-        # Further out, rounding blurs where the arcs meet.
-        is_near = abs(argument.lower) + abs(argument.upper) < _FURTHEST[argument.lower.itemsize]
-        first, last = (xp.where(is_near, self.function(xp, side), np.nan) for side in argument)
+        first, last = (xp.where(_is_near(argument), self.function(xp, side), np.nan) for side in argument)
         return first, last
 
     def _spread(self, xp: Library, formula: Formula, argument: Bounds, crest: float) -> Bounds:
@@ -33,13 +31,11 @@ class _Wave(Curve):
         for peak in (crest, crest + math.pi):
             first = peak + _TURN * xp.ceil((argument.lower - peak) / _TURN)
             values.append(formula(xp, xp.minimum(xp.maximum(first, argument.lower), argument.upper)))
-        return Bounds(xp.amin(xp.stack(values), 0), xp.amax(xp.stack(values), 0))
+        stacked, is_near = xp.stack(values), _is_near(argument)
+        return Bounds(xp.where(is_near, xp.amin(stacked, 0), -1), xp.where(is_near, xp.amax(stacked, 0), 1))
 
     def extremes(self, arrays: Arrays, argument: Bounds) -> Bounds:
-        xp = arrays.xp
-        low, high = arrays.precision.widened(*self._spread(xp, self.function, argument, self.crest))
-        is_far = xp.isnan(self.ends(xp, argument)[0])
-        return Bounds(xp.where(is_far, -1, low), xp.where(is_far, 1, high))
+        return arrays.precision.widened(*self._spread(arrays.xp, self.function, argument, self.crest))
 
     def slopes(self, xp: Library, argument: Bounds) -> Bounds:
         return self._spread(xp, self.derivative, argument, self.crest - math.pi / 2)
@@ -58,6 +54,11 @@ class _Wave(Curve):
                 if ((part := Bounds(*ends)).width > 0).any():
                     arcs.append((part, bend, partial(_with_slope, middle, bend)))
         return arcs
+
+
+def _is_near(argument: Bounds) -> Array:
+    """Further out, rounding blurs where the crests are."""
+    return cast(Array, abs(argument.lower) + abs(argument.upper) < _FURTHEST[argument.lower.itemsize])
 
 
 def _with_slope(middle: Array, bend: int, xp: Library, slope: Array) -> Array:

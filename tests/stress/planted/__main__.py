@@ -18,7 +18,12 @@ def parse(arguments):
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0, help="of the first case; the others count up from it")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS), help="the cases take them in turn")
+    engine = [name for name in CHECKS if name != "certify"]
+    checks = parser.add_mutually_exclusive_group()
+    checks.add_argument("--checks", nargs="+", choices=CHECKS, default=engine, help="the cases take them in turn")
+    checks.add_argument(
+        "--certify", dest="checks", action="store_const", const=["certify"], help="ask for certificates"
+    )
     parser.add_argument("--work", type=float, default=WORK, help="for each case, in nominal seconds")
     return parser.parse_args(arguments)
 

@@ -4,9 +4,13 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from nesalc import work
+from nesalc.audit.check import Auditor
+from nesalc.certify.certifier import Certifier, Uncertified
 from nesalc.engine.decide import decide
 from nesalc.engine.frontier import Search
 from nesalc.engine.strategy import SEARCHES, Options
@@ -15,6 +19,7 @@ from tests.stress.planted.bounds import WrongError, check_circuits, check_graph
 from tests.stress.planted.guidance import guided
 
 PROVED_AWAY = "the counterexample was proved away"
+_CERTIFY_SECONDS = 10  # For each unit of work.
 
 
 class Rationed(Budget):
@@ -55,6 +60,18 @@ def _bounds(planted, amount):
     return _search(planted, amount / 2)
 
 
+def _certify(planted, amount):
+    """As `--certify` would, had the engine proved the property. The search for a certificate goes by time."""
+    with TemporaryDirectory() as folder:
+        try:
+            Certifier(Auditor(Path(folder))).certify(planted.query.negation, Budget.of(_CERTIFY_SECONDS * amount))
+        except Uncertified as refusal:
+            if "a fault in nesalc" not in str(refusal):
+                return 0
+            raise WrongError(str(refusal)) from None
+    raise WrongError("the auditor accepted a certificate")
+
+
 _WISHES = {"boxes of twins": {"has_twins": True}, "linear programs": {"is_piecewise": True}}
 
 CHECKS = {
@@ -62,4 +79,5 @@ CHECKS = {
     "together": Check(_search),
     "unguided": Check(partial(_search, is_guided=False)),
     "bounds": Check(_bounds),
+    "certify": Check(_certify),
 }

@@ -6,13 +6,14 @@ known here runs as it is.
 """
 
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
 
 from nesalc.engine.boxes import BoxSearch
 from nesalc.engine.neurons import NeuronSearch
+from nesalc.engine.problem import Problem
 from nesalc.engine.simplex import SimplexSearch
 from nesalc.engine.tightening import TighteningSearch
 from tests.stress.planted.points import ROUNDED, Values, in_variables, stage_values
@@ -28,6 +29,7 @@ def guided(point):
         (SimplexSearch, "_children", guide.among_nodes),
     ]
     with ExitStack() as stack:
+        stack.enter_context(patch.object(Problem, "of", partial(guide.note, Problem.of)))
         for search, name, keep in filters:
             stack.enter_context(patch.object(search, name, _filtered(getattr(search, name), keep)))
         yield
@@ -44,6 +46,12 @@ def _stacked(values):
 class _Guide:
     def __init__(self, point):
         self._point, self._arguments = point, cache(self._arguments)
+        self._problems = {}  # By their cases.
+
+    def note(self, make, *arguments):
+        if (problem := make(*arguments)) is not None:
+            self._problems[problem.cases] = problem
+        return problem
 
     def _arguments(self, problem, circuit):
         """Each stage's at the point, and the cases that the point may be in."""
@@ -61,7 +69,7 @@ class _Guide:
         return boxes.take(np.flatnonzero(~is_lost & boxes.is_open[cases].any(axis=0))[-2:])
 
     def among_splits(self, search, splits):
-        arguments, cases = self._arguments(search._problem, search._root.circuit)
+        arguments, cases = self._arguments(self._problems[search._cases], search._root.circuit)
         if not cases.any():
             return splits.take(slice(0))
         is_lost = _stacked(arguments[index] for index in search._arguments).are_outside(splits.lower, splits.upper)

@@ -70,6 +70,7 @@ class Builder:
             current = pick(random, [self._dense_layer, self._image_layer], [3, 1])(current, size)
             while random.random() < 0.25:
                 current = self._operator(current, self._op(current.size))
+            current = self._centred(current) if random.random() < 0.1 else current
             current = self._choice(current) if self._choices and random.random() < 0.6 else current
             self._earlier.append(current)
         current = self._dense(current, outputs, is_plain=True)
@@ -140,6 +141,7 @@ class Builder:
         ordinary = _stored(random.normal(size=len(values)) / 2)
         switching = -values[np.arange(len(values)), random.integers(values.shape[1], size=len(values))] * (1 + 2.0**-30)
         far = _stored(random.choice([-40, -20, -6, -6, 6, 20], len(values)) * random.uniform(0.8, 1.2, len(values)))
+        far *= pick(random, [1, 1e3, 1e6], [30, 1, 1])
         odds = [1, 0, 0] if is_plain else pick(random, [[0.7, 0.1, 0.2], [0.3, 0.5, 0.2], [0.9, 0.05, 0.05]])
         bias = np.choose(random.choice(3, len(values), p=odds), [ordinary, np.nan_to_num(switching), far])
         return self.add(replace(step, bias=bias.repeat(run_length)))
@@ -173,6 +175,13 @@ class Builder:
         size = len(pixels) // 4
         mean = Scattered((size, source.size), np.arange(size).repeat(4), pixels, np.full(len(pixels), 0.25))
         return self.add(Sum((source,), size, (mean,), np.zeros(size), unit=source.unit))
+
+    def _centred(self, source):
+        mean = Scattered(
+            (1, source.size), np.zeros(source.size, int), np.arange(source.size), np.full(source.size, 1 / source.size)
+        )
+        mean = Sum((source,), 1, (mean,), np.zeros(1), unit=source.unit)
+        return self.add(combination(source, picks(mean, np.zeros(source.size, int)), -1))
 
     def _sized(self, source, size):
         return source if source.size == size else self.add(picks(source, np.arange(size) % source.size))
