@@ -4,7 +4,9 @@ import numpy as np
 
 from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.simplify import simplify
+from nesalc.analysis.undefined import blanked
 from nesalc.driver.result import Counterexample, FailedClause
+from nesalc.driver.trajectory import course_of
 from nesalc.ir import logic
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array
@@ -22,7 +24,12 @@ def explain(instance: Instance, point: Point, references: bool) -> Counterexampl
     inputs = {each.name: point[each.name].floats.reshape(each.shape) for each in query.inputs}
     clause = _failed_clause(instance, point)
     centres = _centres(query) if references else {}
-    return Counterexample(inputs, replayed.outputs, replayed.replayed, point, clause, centres)
+    outputs = {
+        name: blanked(values, query.outputs[name].node, query.inputs, point)
+        for name, values in replayed.outputs.items()
+    }
+    course = course_of(instance, point)
+    return Counterexample(inputs, outputs, replayed.replayed, point, clause, centres, trajectory=course)
 
 
 def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:
@@ -38,7 +45,10 @@ def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:
     if failed is None:
         return None
     known = evaluate([tensor.node for tensor in failed.values.values()], given)
-    values = {text: known[tensor.node][:, 0].reshape(tensor.shape) for text, tensor in failed.values.items()}
+    values = {
+        text: blanked(known[tensor.node].reshape(tensor.shape), tensor.node, inputs, point)
+        for text, tensor in failed.values.items()
+    }
     return FailedClause(failed.text, failed.span, values)
 
 

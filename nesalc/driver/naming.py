@@ -29,8 +29,11 @@ def numbers(values: Any) -> str:
         return f"[{listed}{', ...' * (flat.size > SHOWN_VALUES)}]" if array.ndim else listed
     shown = flat if flat.size <= SHOWN_VALUES else flat[:4]
     listed = ", ".join(str(each) if isinstance(each, int) else f"{each + 0.0:.6g}" for each in shown.tolist())
+    listed = listed.replace("nan", "undefined")
     if flat.size > SHOWN_VALUES:
         shape = "×".join(map(str, array.shape))
+        if undefined := np.count_nonzero(flat != flat):
+            return f"[{listed}, ...]  ({shape} values, {undefined:,} of them undefined)"
         return f"[{listed}, ...]  ({shape} values from {flat.min() + 0.0:.4g} to {flat.max() + 0.0:.4g})"
     return f"[{listed}]" if array.ndim else listed
 

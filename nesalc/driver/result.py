@@ -24,6 +24,17 @@ class FailedClause:
 
 
 @dataclass(frozen=True)
+class Course:
+    """A loop at a counterexample. The arrays are [steps + 1, ...]."""
+
+    text: str
+    states: Array
+    lower: Array  # The constant bounds that the goal puts on them; infinite where it puts none.
+    upper: Array
+    failing_step: int  # The first by which the goal is known to be false.
+
+
+@dataclass(frozen=True)
 class Counterexample:
     inputs: Mapping[str, Array]  # The nearest doubles, in their declared shapes.
     outputs: Mapping[str, Array]
@@ -33,6 +44,7 @@ class Counterexample:
     references: Mapping[str, Array] = field(default_factory=dict, repr=False)  # The centre of an input's region.
     margin: float | None = None  # By how much it breaks the postcondition, after a search for the worst.
     margin_bound: float | None = None  # It is proved that no input breaks it by this much.
+    trajectory: Course | None = field(default=None, repr=False)
 
     @property
     def exact(self) -> Mapping[str, Any] | None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nesalc.analysis.evaluate import IrrationalError, evaluate, evaluate_exactly
+from nesalc.analysis.undefined import blanked
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Node, Term
 from nesalc.ir.query import Point, Query
@@ -24,13 +25,13 @@ class Replay:
 def replay(query: Query, point: Point) -> Replay:
     """Whether the property is also broken with the runtime's results in place of the real ones."""
     inputs: Columns = {each: point[each.name].floats.reshape(-1, 1) for each in query.inputs}
-    results = _run_calls(query, inputs)
+    results = _run_calls(query, point, inputs)
     if results is not None and _is_broken(query, point, inputs, results):
         return Replay(_outputs(query, inputs | results), True)
     return Replay(_outputs(query, inputs), False)
 
 
-def _run_calls(query: Query, inputs: Columns) -> Columns | None:
+def _run_calls(query: Query, point: Point, inputs: Columns) -> Columns | None:
     """None if the runtime has no kernel for a node, or overflows."""
     results: Columns = {}
     for call in query.calls:
@@ -39,9 +40,13 @@ def _run_calls(query: Query, inputs: Columns) -> Columns | None:
             values = run_network(call.network, [known[argument] for argument in call.arguments])
         except RuntimeRefusedError:
             return None
-        if not all(np.isfinite(value).all() for value in values):
-            return None
-        results.update((node, value[:, None]) for node, value in zip(call.results, values, strict=True))
+        for node, value in zip(call.results, values, strict=True):
+            if not np.isfinite(value).all():
+                # No formula depends on the value of an undefined element.
+                value = np.where(np.isnan(blanked(np.zeros(node.size), node, query.inputs, point)), 0, value)
+            if not np.isfinite(value).all():
+                return None
+            results[node] = value[:, None]
     return results
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nesalc.driver.result import Counterexample
 from nesalc.ir.exact import Array
+from nesalc.report.course import plots
 from nesalc.report.pictures import pictures
 
 _BARS = 100
@@ -19,6 +20,7 @@ def render_figures(example: Counterexample) -> str:
         caption: f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
         for caption, picture in pictures(example)
     }
+    figures |= dict(plots(example.trajectory)) if example.trajectory else {}
     for name, values in {**example.inputs, **example.outputs}.items():
         if name not in figures and 1 < values.size <= _BARS and np.isfinite(values).all():
             figures[name] = _bars(values.ravel())

@@ -105,6 +105,9 @@ def counterexample_fields(example: Counterexample) -> dict[str, Any]:
         fields |= {"margin": example.margin, "margin_bound": example.margin_bound}
     if clause := example.clause:
         fields["clause"] = {"text": clause.text, "line": clause.span.line, "values": _lists(clause.values)}
+    if course := example.trajectory:
+        arrays = {"states": course.states, "lower": course.lower, "upper": course.upper}
+        fields["trajectory"] = {"text": course.text, "failing_step": course.failing_step, **_lists(arrays)}
     return fields
 
 
@@ -119,6 +122,6 @@ def _lists(tensors: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def _finite(values: Array) -> Array:
-    """JSON has no infinity, so what overflowed is null."""
+    """JSON has no infinity, so what overflowed or is undefined is null."""
     finite = np.isfinite(values)
     return values if finite.all() else np.where(finite, values, np.array(None))

@@ -73,7 +73,11 @@ def failure(example: Counterexample) -> list[str]:
     if example.clause is None:
         return []
     values = [f"  {one_line(text)} = {numbers(value)}" for text, value in example.clause.values.items()]
-    return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values[:SHOWN_VALUES]]
+    del values[SHOWN_VALUES:]
+    if course := example.trajectory:
+        state = numbers(course.states[course.failing_step])
+        values.append(f"first at step {course.failing_step:,} of {course.text}, in the state {state}")
+    return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values]
 
 
 def witness(example: Counterexample) -> list[str]:

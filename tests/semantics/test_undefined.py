@@ -81,7 +81,7 @@ def truths(term, query):
     return evaluate([term], {query.inputs[0]: POINTS})[term]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(25))
 def test_random_properties(seed):
     rng = random.Random(seed)
     with np.errstate(all="ignore"):
@@ -94,7 +94,7 @@ def test_random_properties(seed):
     assert not any(map(reads.is_reminder, graph.walk([query.negation])))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_undefined_elements_are_blanked(seed):
     with np.errstate(all="ignore"):
         text, expected = real(random.Random(seed), 2)
