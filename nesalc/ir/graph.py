@@ -40,11 +40,11 @@ def _rebuild(roots: Sequence[T], replacements: Mapping[Term, Term], rule: Callab
     done: dict[Term, Any] = dict(replacements)
     for term in walk(roots, replacements):
         if term not in done:
-            done[term] = rule(_with_children(term, [done[child] for child in term.children]))
+            done[term] = rule(with_children(term, [done[child] for child in term.children]))
     return [done[root] for root in roots]
 
 
-def _with_children(term: Term, children: list[Any]) -> Term:
+def with_children(term: Term, children: list[Any]) -> Term:
     if tuple(children) == term.children:
         return term
     match term:
