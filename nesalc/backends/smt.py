@@ -3,22 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from pysmt import logics
 from pysmt.exceptions import SolverReturnedUnknownResultError
-from pysmt.logics import QF_LRA
 
 from nesalc.analysis.simplify import violation
 from nesalc.backends.outside import solve_outside
-from nesalc.emit.smtlib import Encoding, Formulas
+from nesalc.emit.smtlib import Encoding, Formulas, logic_of
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Point, Query
-from nesalc.lower.circuit import Circuit, Tests
+from nesalc.lower.system import ConstraintSystem, Tests
 from nesalc.outcome import Budget, Outcome, Verdict
 from nesalc.replay.confirm import as_point, confirm, witness_near
 
@@ -35,40 +36,73 @@ class Smt:
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
         import_module(_SOLVERS[self.name][0])  # Once here, and not in each child.
-        return solve_outside(partial(self.decide, most_work=budget.most_work), self.name, query, budget)
+        return solve_outside(partial(self.decide, most_work=budget.most_work), self.name, query, budget, algebraic=True)
 
-    def decide(self, query: Query, circuit: Circuit, most_work: float = math.inf) -> Iterator[Outcome]:
+    def decide(self, query: Query, system: ConstraintSystem, most_work: float = math.inf) -> Iterator[Outcome]:
         """The answer, and then perhaps a sturdier witness. It runs in this process, with no time limit."""
-        module, factory = _SOLVERS[self.name]
         with Formulas() as environment:
-            solver = getattr(import_module(module), factory)(environment, QF_LRA)
-            encoding = Encoding(circuit, environment.formula_manager)
-            for _, facts in encoding.sections({}):
-                solver.add_assertion(environment.formula_manager.And(facts))
-            if most_work < math.inf and self.name == "z3":
-                solver.z3.set("rlimit", int(np.clip(most_work * _STEPS_PER_WORK, 1, 2**31)))
-            try:
-                is_satisfiable = solver.solve()
-            except SolverReturnedUnknownResultError:
+            encoding = Encoding(system, environment.formula_manager)
+            solver = self._solver(environment, system, encoding, most_work)
+            if (is_satisfiable := _solve(solver)) is None:
                 yield Outcome(Verdict.UNKNOWN, self.name, reason=f"{self.name} gave up")
                 return
             if not is_satisfiable:
                 yield Outcome(Verdict.HOLDS, self.name)
                 return
-            values = _model(solver, encoding)
+            values = self._model(solver, encoding)
             if (first := _witness(query, values)) is not None:
                 yield Outcome(Verdict.VIOLATED, self.name, first)
-            for room in _rooms(circuit.tests, values.floats):
-                if solver.solve([encoding.with_room(room)]) and (witness := _witness(query, _model(solver, encoding))):
+            for room in _rooms(system.tests, values.floats):
+                assumed = [encoding.with_room(room)]
+                if not system.is_linear:  # Under assumptions, z3 gives up its complete method for polynomials.
+                    solver = self._solver(environment, system, encoding, most_work)
+                    solver.add_assertion(assumed.pop())
+                if _solve(solver, assumed) and (witness := _witness(query, self._model(solver, encoding))):
                     yield Outcome(Verdict.VIOLATED, self.name, witness)
                     return
             if first is None:
                 reason = f"the counterexample that {self.name} found is not one over the reals"
+                if not system.is_linear:
+                    reason = f"the counterexample that {self.name} found could not be confirmed; it may be irrational"
                 yield Outcome(Verdict.UNKNOWN, self.name, reason=reason)
 
+    def _solver(self, environment: Formulas, system: ConstraintSystem, encoding: Encoding, most_work: float) -> Any:
+        module, factory = _SOLVERS[self.name]
+        solver = getattr(import_module(module), factory)(environment, getattr(logics, logic_of(system)))
+        for _, facts in encoding.sections({}):
+            solver.add_assertion(environment.formula_manager.And(facts))
+        if most_work < math.inf and self.name == "z3":
+            solver.z3.set("rlimit", int(np.clip(most_work * _STEPS_PER_WORK, 1, 2**31)))
+        return solver
 
-def _model(solver: Any, encoding: Encoding) -> Exact:
-    return Exact.of([Fraction(solver.get_value(variable).constant_value()) for variable in encoding.variables])
+    def _model(self, solver: Any, encoding: Encoding) -> Exact:
+        """With a fraction near each irrational value, which pysmt cannot read."""
+        terms = map(solver.converter.convert, encoding.symbols)
+        if self.name == "z3":
+            model = solver.z3.model()
+            return Exact.of([_z3_fraction(model.eval(term, model_completion=True)) for term in terms])
+        return Exact.of([_cvc5_fraction(solver.cvc5.getValue(term)) for term in terms])
+
+
+def _solve(solver: Any, assumptions: list[Any] | None = None) -> bool | None:
+    try:
+        return bool(solver.solve(assumptions or None))
+    except SolverReturnedUnknownResultError:
+        return None
+
+
+def _z3_fraction(value: Any) -> Fraction:
+    top, _, bottom = (value.approx(30) if hasattr(value, "approx") else value).as_string().partition("/")
+    return Fraction(int(Decimal(top)), int(Decimal(bottom or 1)))  # `int` refuses a long text.
+
+
+def _cvc5_fraction(value: Any) -> Fraction:
+    if value.isRealAlgebraicNumber():
+        return (
+            _cvc5_fraction(value.getRealAlgebraicNumberLowerBound())
+            + _cvc5_fraction(value.getRealAlgebraicNumberUpperBound())
+        ) / 2
+    return Fraction(value.getRealValue())
 
 
 def _witness(query: Query, values: Exact) -> Point | None:

@@ -38,6 +38,8 @@ def _back_substituted(terms: list[Term], inputs: tuple[Input, ...], box: Box) ->
     layers = [term for term in terms if _is_layer(term)]
     tops: list[Node] = [term for term in terms if isinstance(term, Output)]
     tops += [term.node for term in terms if isinstance(term, Atom) and not set(term.node.children) <= set(inputs)]
+    if not tops:
+        return {}
     variables, parts = build.joined_input(inputs)
     both = build.concat([*tops, *map(build.negate, tops)])
     rows, *rewritten = graph.rewrite(graph.substitute([both, *layers], parts), ops.expand)

@@ -1,4 +1,4 @@
-"""A circuit's box, linear definitions and condition in the syntax of VNN-LIB 2.0."""
+"""A constraint system's box, definitions and condition in the syntax of VNN-LIB 2.0."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from nesalc.emit.target import Job
 from nesalc.ir.printer import decimal_factor, decimal_text
-from nesalc.lower.circuit import Circuit, Condition, Linear, Rows
+from nesalc.lower.system import Condition, ConstraintSystem, LinearLayer, ProductLayer, Rows
 
 _MOST_CHARACTERS = 2**27
 
@@ -21,36 +21,39 @@ class _Form(NamedTuple):
 
 
 class Assertions:
-    def __init__(self, job: Job, circuit: Circuit, variables: Sequence[str]) -> None:
-        self._job, self._circuit, self._variables = job, circuit, variables
-        self._tests = _forms(circuit.tests.rows)
+    def __init__(self, job: Job, system: ConstraintSystem, variables: Sequence[str]) -> None:
+        self._job, self._system, self._variables = job, system, variables
+        self._tests = _forms(system.tests.rows)
         self._conditions: dict[Condition, str] = {}
 
     def all(self) -> list[str]:
-        whole = self._circuit.condition
+        whole = self._system.condition
         rest = self._members(whole) if whole.every else [self._condition(whole)]
         return [*self._box(), *self._definitions(), *rest] or [self._condition(whole)]
 
     def _box(self) -> Iterator[str]:
-        box = self._circuit.box
+        box = self._system.box
         sides = [(sign, limits, limits.values.fractions()) for sign, limits in ((-1, box.below), (1, box.above))]
-        for index in range(self._circuit.input_count):
+        for index in range(self._system.input_count):
             for sign, limits, values in sides:
                 if limits.present[index]:
                     form = _Form(((index, Fraction(sign)),), -values[index])
                     yield self._comparison(form, "<" if limits.strict[index] else "<=")
 
     def _definitions(self) -> Iterator[str]:
-        for layer in self._circuit.layers:
-            if isinstance(layer, Linear):
+        for layer in self._system.layers:
+            if isinstance(layer, LinearLayer):
                 for target, (terms, offset) in zip(layer.targets.tolist(), _forms(layer.rows), strict=True):
                     yield self._comparison(_Form(((target, Fraction(-1)), *terms), offset), "==")
+            elif isinstance(layer, ProductLayer):
+                for variables in zip(layer.targets, *layer.factors, strict=True):
+                    yield "(== {} (* {} {}))".format(*(self._variables[each] for each in variables))
 
     def _members(self, condition: Condition) -> list[str]:
         """In a conjunction, a comparison and its mirror image become one equality."""
         comparisons: dict[tuple[_Form, str], str] = {}
         for test in condition.tests:
-            form, relation = self._tests[test], "<" if self._circuit.tests.strict[test] else "<="
+            form, relation = self._tests[test], "<" if self._system.tests.strict[test] else "<="
             if condition.every and relation == "<=" and (mirror := (form.negated(), relation)) in comparisons:
                 comparisons[mirror] = "=="
             else:

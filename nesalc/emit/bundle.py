@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import PurePath
 
 from nesalc.diagnostics import Diagnostic, InputError, did_you_mean
-from nesalc.emit.target import Job, Product, identifiers
+from nesalc.emit.target import Job, TargetFiles, identifiers
 from nesalc.ir.printer import constant_text
 from nesalc.ir.query import Instance
 
@@ -48,8 +48,8 @@ def emit(instances: Sequence[Instance], target: str, only_unsat_carries: bool = 
     return Emitted(files, tuple(dict.fromkeys(warning for product in products for warning in product.warnings)))
 
 
-def _translate(jobs: Sequence[Job]) -> list[Product]:
-    products: list[Product] = []
+def _translate(jobs: Sequence[Job]) -> list[TargetFiles]:
+    products: list[TargetFiles] = []
     refusals: list[Diagnostic] = []
     for job in jobs:
         try:

@@ -17,20 +17,20 @@ Case = tuple[Row, ...]  # Each of these is at most zero.
 
 
 @dataclass(frozen=True)
-class Cases:
+class OutputCondition:
     """The common case is true, and one of the alternatives."""
 
     common: Case
     alternatives: tuple[Case, ...]
 
 
-def as_cases(formula: Formula) -> Cases:
+def as_cases(formula: Formula) -> OutputCondition:
     """The formula with every strict comparison made non-strict."""
     normalizer = Normalizer(lambda _, comparisons: comparisons <= _MOST_COMPARISONS, _MOST_ROWS, Margins(_excess))
     form = normalizer.normal_form(formula)
     rows = [(node, index) for node in form.nodes for index in range(node.size)]
     common, *alternatives = (tuple(rows[row] for row in case) for case in (form.common, *form.alternatives))
-    return Cases(common, tuple(alternatives))
+    return OutputCondition(common, tuple(alternatives))
 
 
 def _excess(node: Node) -> Node:

@@ -1,28 +1,34 @@
 """How far a graph's values can move when its constants are rounded to float32."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
-from nesalc import ops
 from nesalc.analysis.interval import Interval
+from nesalc.floats.rounding import DOUBLE, Bounds
 from nesalc.ir import graph
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Node, Term, Unary
+from nesalc.ops.sensitivity import largest_move
 
 _ROUNDED_UP = 1 + 2.0**-20  # Far more than the sums below can lose.
 
 
-def drift(root: Node, bounds: Callable[[], Mapping[Term, Interval]]) -> Array:
-    """A bound for each element. The graph has no `Max` or `Select`; `bounds` is called only if anything is rounded."""
+def drift(root: Node, bounds: Callable[[], Mapping[Term, Interval]]) -> dict[Term, Array]:
+    """A bound [size, 1] for each node. The graph has no `Select`; `bounds` is called only if anything is rounded."""
     errors: dict[Term, Array] = {}
     bounds = cache(bounds)
 
     def product(multiply: Callable[[Array, Array], Array], weight: Exact, operand: Node) -> Array:
         lost = _lost(weight)
-        total = multiply(abs(weight.floats) + lost, errors[operand])
-        return total + multiply(lost, np.abs(bounds()[operand]).max(axis=0)[:, None]) if lost.any() else total
+        pairs = [(abs(weight.floats) + lost, errors[operand])]
+        pairs += [(lost, np.abs(bounds()[operand]).max(axis=0)[:, None])] if lost.any() else []
+        # A product that underflows is still no zero.
+        return np.sum([multiply(a, b) + DOUBLE.tiny * multiply(np.sign(a), np.sign(b)) for a, b in pairs], axis=0)
+
+    def operands_of(node: Apply) -> list[Bounds]:
+        return [Bounds(*(side[:, None] for side in bounds()[each])) for each in node.operands]
 
     with np.errstate(all="ignore"):
         for node in graph.walk([root]):
@@ -36,14 +42,13 @@ def drift(root: Node, bounds: Callable[[], Mapping[Term, Interval]]) -> Array:
                     geometry = node.geometry
                     error = product(geometry.adjoint if node.transposed else geometry.apply, node.weight, node.operand)
                 case Apply():
-                    moves = np.max([errors[each] for each in node.operands], axis=0).reshape(-1, node.op.width).max(1)
-                    error = np.where(moves > 0, ops.traits(node).steepest * moves, 0).repeat(node.op.width)[:, None]
+                    error = largest_move(node.op, [errors[each] for each in node.operands], partial(operands_of, node))
                 case Unary():
                     error = errors[node.operand]
                 case Node():
                     error = np.zeros((node.size, 1))
             errors[node] = error * _ROUNDED_UP
-    return errors[root][:, 0]
+    return errors
 
 
 def _lost(values: Exact) -> Array:

@@ -10,13 +10,14 @@ from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Output, Term
 from nesalc.ir.sparse import Sparse
+from nesalc.ops.encodings import is_product
 
 _MOST_DENSE_ENTRIES = 2**17  # Few verifiers read Gather or Mul, so a small sparse matrix is written out in full.
 _MOST_DENSE_SHIFT = 2**13
 
 
 def export(source: Input, result: Node) -> bytes:
-    """The model maps `X` [1, inputs] to `Y` [1, outputs]. The graph has no `Max` or `Select`."""
+    """The model maps `X` [1, inputs] to `Y` [1, outputs]. The graph has no `Select`, and only operators of ONNX."""
     model = _Model(source)
     for term in graph.walk([result]):
         if term != source:
@@ -41,6 +42,8 @@ class _Model:
                 return self._gemm(self.tensors[term.operand], term.weight.floats)
             case Conv():
                 return self._conv(term)
+            case Apply() if is_product(term):
+                return self._node("Mul", self.tensors[term.operands[0]], self.tensors[term.operands[-1]])
             case Apply() if (name := ops.traits(term).onnx) is not None:
                 operands = [self.tensors[each] for each in term.operands]
                 if term.op.width == 1:

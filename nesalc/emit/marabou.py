@@ -1,44 +1,45 @@
 """Marabou's input query format.
 
 Marabou answers a wrong `unsat` on tiny coefficients and narrow ranges, which scaling removes, and on a variable
-that occurs twice in an equation or has infinite bounds, which a scaled circuit never has.
+that occurs twice in an equation or has infinite bounds, which a scaled constraint system never has.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from nesalc.emit.target import Job, Product, comment
-from nesalc.lower.circuit import Condition, Relu
+from nesalc.emit.target import Job, TargetFiles, comment
 from nesalc.lower.lowering import lower
 from nesalc.lower.scaling import MARGIN, NEGLIGIBLE, Equations, Scaled, UnscalableError, scale
+from nesalc.lower.solver_query import SolverQuery
 from nesalc.lower.squeeze import may_squeeze
+from nesalc.lower.system import Condition, ReluLayer
 
 # Covers rounding, and the width of 1e-5 below which Marabou takes a variable for a constant.
 _FILE_SLACK = 2.0**-15
 
 
-def translate(job: Job) -> Product:
-    circuit = lower(job.piecewise_linear_problem())
+def translate(job: Job) -> TargetFiles:
+    system = lower(job.exact(SolverQuery.of(job.instance.query)))
     try:
-        scaled = scale(circuit, plain_inputs=True)
+        scaled = scale(system, plain_inputs=True)
     except UnscalableError as error:
         job.refuse(str(error), "bound every input in the precondition, or use the target `smtlib`")
     message = "Marabou has no strict comparisons and works to tolerances, so each comparison is loosened a little"
     warnings = [job.warning(message, "`unsat` still means that the property holds, but `sat` may be a near miss")]
     if len(moved := np.flatnonzero((scaled.units != 1) | (scaled.centres != 0))):
         first = moved[0]
-        example = f"`{circuit.names[first]}` is {scaled.centres[first]} + {scaled.units[first]} * x{first}"
+        example = f"`{system.names[first]}` is {scaled.centres[first]} + {scaled.units[first]} * x{first}"
         warnings.append(job.warning("inputs with a very narrow or very wide range are rescaled for Marabou", example))
     # The format has no comments, but Marabou reads no further than the lines that the query counts.
-    return Product(input_query(scaled, _FILE_SLACK) + comment("#", job.header), warnings=tuple(warnings))
+    return TargetFiles(input_query(scaled, _FILE_SLACK) + comment("#", job.header), warnings=tuple(warnings))
 
 
 def input_query(scaled: Scaled, slack: float) -> str:
     """The query in which each test may reach `slack`. A test that can have no room may always reach zero."""
     writer = _Writer(scaled, slack)
     for layer in scaled.layers:
-        if isinstance(layer, Relu):
+        if isinstance(layer, ReluLayer):
             pairs = zip(layer.targets, layer.sources, strict=True)
             writer.constraints += [f"relu,{after},{before}" for after, before in pairs]
         else:

@@ -1,4 +1,4 @@
-"""SMT-LIB 2.6 in `QF_LRA`, with exact rationals."""
+"""SMT-LIB 2.6 in the least logic that suffices, with exact rationals."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,13 @@ import numpy as np
 from pysmt.environment import Environment
 from pysmt.formula import FormulaManager
 from pysmt.smtlib.printers import SmtPrinter
+from pysmt.typing import INT, REAL
 
-from nesalc.emit.target import Job, Product, comment, identifiers
+from nesalc.emit.target import Job, TargetFiles, comment, identifiers
 from nesalc.ir.exact import Exact
-from nesalc.lower.circuit import Circuit, Condition, Linear, Rows
 from nesalc.lower.lowering import lower
+from nesalc.lower.solver_query import SolverQuery
+from nesalc.lower.system import Condition, ConstraintSystem, LinearLayer, ProductLayer, Rows
 
 Expression = Any  # A node of pysmt.
 
@@ -29,55 +31,66 @@ class Formulas(Environment):  # type: ignore[misc]
     FormulaManagerClass = _TrustingManager
 
 
-def translate(job: Job) -> Product:
-    circuit = lower(job.piecewise_linear_problem(), bounded=False)
+def logic_of(system: ConstraintSystem) -> str:
+    return f"QF_{'L' if system.is_linear else 'N'}{'I' if system.whole else ''}RA"
+
+
+def translate(job: Job) -> TargetFiles:
+    system = lower(job.exact(SolverQuery.of(job.instance.query).with_encodings(bounded=False)), bounded=False)
     text = io.StringIO()
-    text.write(comment(";", job.header) + "(set-info :smt-lib-version 2.6)\n(set-logic QF_LRA)\n")
+    text.write(comment(";", job.header) + f"(set-info :smt-lib-version 2.6)\n(set-logic {logic_of(system)})\n")
     with Formulas() as environment:
-        encoding, printer = Encoding(circuit, environment.formula_manager), SmtPrinter(text)
+        encoding, printer = Encoding(system, environment.formula_manager), SmtPrinter(text)
         shared = encoding.shared_conditions()
-        for symbol in [*encoding.variables, *shared.values()]:
+        for symbol in [*encoding.symbols, *shared.values()]:
             text.write(f"(declare-const {symbol.to_smtlib(daggify=False)} {symbol.symbol_type()})\n")
         for title, facts in encoding.sections(shared):
             for number, fact in enumerate(facts):
                 text.write("(assert " if number else f"; {title}\n(assert ")
                 printer.printer(fact)
                 text.write(")\n")
-    return Product(text.getvalue() + "(check-sat)\n")
+    return TargetFiles(text.getvalue() + "(check-sat)\n")
 
 
 class Encoding:
-    """A circuit as formulas of pysmt."""
+    """A constraint system as formulas of pysmt."""
 
-    def __init__(self, circuit: Circuit, manager: Any) -> None:
-        self._circuit, self._make = circuit, manager
+    def __init__(self, system: ConstraintSystem, manager: Any) -> None:
+        self._system, self._make = system, manager
         self._zero = manager.Real(0)
         # The prefix keeps a name such as `abs` from clashing with the logic's own.
-        names = identifiers(circuit.names, "v.", also="[].")
-        self.variables: list[Expression] = [manager.Symbol(name, manager.env.type_manager.REAL()) for name in names]
-        self.test_values = self._forms(circuit.tests.rows)
+        names = identifiers(system.names, "v.", also="[].")
+        whole = {
+            index for index, each in enumerate(e for e in system.inputs for _ in range(e.size)) if each in system.whole
+        }
+        self.symbols = [manager.Symbol(name, INT if index in whole else REAL) for index, name in enumerate(names)]
+        self.variables = [manager.ToReal(each) if index in whole else each for index, each in enumerate(self.symbols)]
+        self.test_values = self._forms(system.tests.rows)
 
     def sections(self, shared: dict[Condition, Expression]) -> Iterator[tuple[str, list[Expression]]]:
         """The assertions, under titles. `shared` has the conditions that get a name."""
         yield "The box of inputs.", list(self._box())
-        for layer in self._circuit.layers:
-            title = self._circuit.names[layer.targets[0]].rpartition("[")[0]
+        for layer in self._system.layers:
+            title = self._system.names[layer.targets[0]].rpartition("[")[0]
             targets = [self.variables[target] for target in layer.targets]
-            if isinstance(layer, Linear):
+            if isinstance(layer, LinearLayer):
                 yield title, list(map(self._make.Equals, targets, self._forms(layer.rows)))
+            elif isinstance(layer, ProductLayer):
+                products = (self._make.Times(self.variables[a], self.variables[b]) for a, b in layer.factors.T)
+                yield title, list(map(self._make.Equals, targets, products))
             else:
                 yield title, list(map(self._relu, targets, (self.variables[source] for source in layer.sources)))
         yield "Bounds that follow from the above.", list(self._derived_bounds())
-        tests = list(map(self._below, self.test_values, self._circuit.tests.strict))
+        tests = list(map(self._below, self.test_values, self._system.tests.strict))
         definitions = [self._make.Iff(name, self._junction(part, tests, dict(shared))) for part, name in shared.items()]
-        whole = self._junction(self._circuit.condition, tests, dict(shared))
+        whole = self._junction(self._system.condition, tests, dict(shared))
         yield "The rest of the negated property.", [*definitions, *(whole.args() if whole.is_and() else [whole])]
 
     def shared_conditions(self) -> dict[Condition, Expression]:
         """Names for the conditions that occur twice. Written out, a chain of `<->` would double at each link."""
         seen: set[Condition] = set()
         shared: dict[Condition, Expression] = {}
-        pending = [self._circuit.condition]
+        pending = [self._system.condition]
         while pending:
             condition = pending.pop()
             if condition not in seen:
@@ -90,7 +103,7 @@ class Encoding:
     def with_room(self, room: Sequence[Fraction]) -> Expression:
         """The condition with each test passed by at least so much."""
         tests = [self._make.LE(value, self._make.Real(-gap)) for value, gap in zip(self.test_values, room, strict=True)]
-        return self._junction(self._circuit.condition, tests, {})
+        return self._junction(self._system.condition, tests, {})
 
     def _junction(self, condition: Condition, tests: list[Expression], done: dict[Condition, Expression]) -> Expression:
         for part in condition.parts:
@@ -109,7 +122,7 @@ class Encoding:
         return self._make.And(at_most(self._zero, after), at_most(before, after), cases)
 
     def _box(self) -> Iterator[Expression]:
-        below, above = self._circuit.box.below, self._circuit.box.above
+        below, above = self._system.box.below, self._system.box.above
         lows, highs = self._numbers(-below.values), self._numbers(above.values)
         for index, variable in enumerate(self.variables[: len(lows)]):
             for limits, pair in ((below, (lows[index], variable)), (above, (variable, highs[index]))):
@@ -117,8 +130,8 @@ class Encoding:
                     yield (self._make.LT if limits.strict[index] else self._make.LE)(*pair)
 
     def _derived_bounds(self) -> Iterator[Expression]:
-        circuit, make = self._circuit, self._make
-        sides = (make.GE, circuit.lower, circuit.box.lower), (make.LE, circuit.upper, circuit.box.upper)
+        system, make = self._system, self._make
+        sides = (make.GE, system.lower, system.box.lower), (make.LE, system.upper, system.box.upper)
         for compare, bounds, stated in sides:
             news = np.isfinite(bounds)
             news[: len(stated)] &= bounds[: len(stated)] != stated

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.diagnostics import Diagnostic, InputError, Span
+from nesalc.ir.nodes import Op
 from nesalc.ir.query import Instance
-from nesalc.lower.problem import Problem
+from nesalc.lower.places import locate
+from nesalc.lower.solver_query import SolverQuery
 
 
 @dataclass(frozen=True)
@@ -16,23 +18,29 @@ class Job:
     target: str
     header: tuple[str, ...]  # Lines for a comment at the top.
 
-    def refuse(self, what: str, hint: str) -> NoReturn:
+    def refuse(self, what: str, hint: str, span: Span | None = None) -> NoReturn:
         message = f"`{self.instance.property}` cannot be written for the target `{self.target}`: {what}"
-        raise InputError.at(self.instance.span, message, hint)
+        raise InputError.at(span or self.instance.span, message, hint)
 
     def warning(self, message: str, hint: str | None = None) -> Diagnostic:
         return Diagnostic(message, self.instance.span, hint, "warning")
 
-    def piecewise_linear_problem(self) -> Problem:
-        problem = Problem.of(self.instance.query)
-        for function in problem.without_selects(bounded=False).curves.values():
-            hint = 'cut the network before it with `to "TENSOR"`, or use the target `vnnlib` or `vnnlib2`'
-            self.refuse(f"it depends on the value of a {function}", hint)
+    def refuse_operator(self, op: Op, why: str = "") -> NoReturn:
+        words, span = locate(op, self.instance.query)
+        hint = "`smtlib` takes polynomials, quotients, roots and steps; `vnnlib` the operators of ONNX"
+        if "network" in words:
+            hint = 'cut the network before it with `to "TENSOR"`, or use the target `vnnlib2`'
+        self.refuse(f"it depends on the value of {words}{why}", hint, span)
+
+    def exact(self, problem: SolverQuery) -> SolverQuery:
+        """Refuses a problem that lowering would relax."""
+        for curve in problem.without_selects(bounded=False).curves:
+            self.refuse_operator(curve.op)
         return problem
 
 
 @dataclass(frozen=True)
-class Product:
+class TargetFiles:
     query: str
     models: tuple[tuple[str, bytes], ...] = ()  # ONNX files, with the query's names for them.
     warnings: tuple[Diagnostic, ...] = ()

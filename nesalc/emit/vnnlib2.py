@@ -1,4 +1,4 @@
-"""VNN-LIB 2.0: the original networks, with exact linear assertions between them."""
+"""VNN-LIB 2.0: the original networks, with exact polynomial assertions between them."""
 
 import math
 from collections.abc import Sequence
@@ -10,14 +10,15 @@ import onnx
 from nesalc.analysis.simplify import simplify
 from nesalc.emit.assertions import Assertions
 from nesalc.emit.export import relu_model
-from nesalc.emit.target import Job, Product, comment, identifiers
+from nesalc.emit.target import Job, TargetFiles, comment, identifiers
 from nesalc.ir import graph, logic
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input, Node
 from nesalc.ir.query import Call, Query
-from nesalc.lower.circuit import Circuit, Relu
 from nesalc.lower.lowering import lower
-from nesalc.lower.problem import Problem
+from nesalc.lower.solver_query import SolverQuery
+from nesalc.lower.system import ConstraintSystem, ReluLayer
+from nesalc.ops.encodings import Unknowns, encoded
 
 _KEYWORDS = ("and", "or", "assert", "real", "initialized")
 
@@ -30,24 +31,28 @@ class _Declaration:
     outputs: tuple[Input, ...]
 
 
-def translate(job: Job) -> Product:
+def translate(job: Job) -> TargetFiles:
     networks, problem = _detach_networks(job.instance.query)
-    circuit = lower(problem, bounded=False)
+    for curve in problem.curves:
+        encoded(curve, unknowns := Unknowns())
+        if unknowns.whole:
+            job.refuse_operator(curve.op)
+    system = lower(job.exact(problem.with_encodings(bounded=False)), bounded=False)
     variables = [name for each in networks for tensor in (*each.inputs, *each.outputs) for name in _elements(tensor)]
     header = list(job.header)
-    if len(variables) < len(circuit.names) or not networks:
-        helper, extra = _helper(circuit, len(variables), networks)
-        header += [f"{name} is {meaning}" for name, meaning in zip(extra, circuit.names[len(variables) :], strict=True)]
+    if len(variables) < len(system.names) or not networks:
+        helper, extra = _helper(system, len(variables), networks)
+        header += [f"{name} is {meaning}" for name, meaning in zip(extra, system.names[len(variables) :], strict=True)]
         networks, variables = [*networks, helper], variables + extra
     first = {each.model: each.name for each in reversed(networks)}
     declarations = [_declare(each, first[each.model]) for each in networks]
-    assertions = Assertions(job, circuit, variables or _elements(networks[0].inputs[0]))
+    assertions = Assertions(job, system, variables or _elements(networks[0].inputs[0]))
     lines = ["(vnnlib-version <2.0>)", *declarations, *(f"(assert {text})" for text in assertions.all())]
     models = tuple((each.name, each.model) for each in networks if first[each.model] == each.name)
-    return Product(comment(";", header) + "\n".join(lines) + "\n", models)
+    return TargetFiles(comment(";", header) + "\n".join(lines) + "\n", models)
 
 
-def _detach_networks(query: Query) -> tuple[list[_Declaration], Problem]:
+def _detach_networks(query: Query) -> tuple[list[_Declaration], SolverQuery]:
     """The calls, and the violation over their inputs and outputs, which are the problem's first inputs."""
     calls = list({call.results: call for call in query.calls}.values())
     networks = _declarations(query, calls)
@@ -63,13 +68,13 @@ def _detach_networks(query: Query) -> tuple[list[_Declaration], Problem]:
             replacements.setdefault(result, declared)
     (formula,) = graph.substitute([logic.conjoin([*ties, query.negation])], replacements)
     tensors = [tensor for each in networks for tensor in (*each.inputs, *each.outputs)]
-    return networks, Problem(
+    return networks, SolverQuery(
         (*tensors, *(each for each in query.inputs if each not in replacements)), simplify(formula)
     )
 
 
 def _declarations(query: Query, calls: Sequence[Call]) -> list[_Declaration]:
-    labels = Problem.of(query).labels
+    labels = SolverQuery.of(query).labels
     wanted = [call.name for call in calls]
     for call in calls:
         wanted += [f"{call.name}_{node.name if isinstance(node, Input) else 'input'}" for node in call.arguments]
@@ -108,13 +113,13 @@ def _elements(tensor: Input) -> list[str]:
     return [tensor.name + (f"[{','.join(map(str, index))}]" if index else "") for index in np.ndindex(*tensor.shape)]
 
 
-def _helper(circuit: Circuit, start: int, networks: Sequence[_Declaration]) -> tuple[_Declaration, list[str]]:
+def _helper(system: ConstraintSystem, start: int, networks: Sequence[_Declaration]) -> tuple[_Declaration, list[str]]:
     """A layer of ReLUs to hold the variables from `start` on: the format has none outside networks."""
     sources: dict[int, int] = {}
-    for layer in circuit.layers:
-        if isinstance(layer, Relu):
+    for layer in system.layers:
+        if isinstance(layer, ReluLayer):
             sources.update(zip(layer.targets.tolist(), layer.sources.tolist(), strict=True))
-    extra = range(start, len(circuit.names))
+    extra = range(start, len(system.names))
     slots = {variable: slot for slot, variable in enumerate(each for each in extra if each not in sources)}
     taken = [name for each in networks for name in (each.name, *(t.name for t in (*each.inputs, *each.outputs)))]
     name, before, after = _fresh_names(["spec", "spec_value", "spec_relu"], taken)

@@ -1,4 +1,4 @@
-"""Expanding a problem into a circuit, without the neurons and comparisons that bounds decide."""
+"""Expanding a problem into a constraint system, without the neurons and comparisons that bounds decide."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -12,13 +12,14 @@ from nesalc.ir import graph
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Formula, Node, Output, Term
-from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows, Tests
-from nesalc.lower.problem import Problem
 from nesalc.lower.pruning import prune
+from nesalc.lower.solver_query import SolverQuery
+from nesalc.lower.system import Condition, ConstraintSystem, Layer, LinearLayer, ProductLayer, ReluLayer, Rows, Tests
+from nesalc.ops.encodings import is_product
 
 
-def lower(problem: Problem, bounded: bool = True) -> Circuit:
-    """The circuit is equivalent to the problem, or a relaxation if that has curves.
+def lower(problem: SolverQuery, bounded: bool = True) -> ConstraintSystem:
+    """The system is equivalent to the problem, or a relaxation if that has curves.
 
     Unless `bounded`, it rests on no floating-point arithmetic at all.
     """
@@ -28,16 +29,16 @@ def lower(problem: Problem, bounded: bool = True) -> Circuit:
     builder = _Builder(problem, bounded and not empty)
     condition = Condition(every=False) if empty else builder.condition(rest)
     lower, upper = (np.concatenate([np.zeros(0), *side]) for side in (builder.lower, builder.upper))
-    layers = tuple(builder.layers)
-    return prune(Circuit(problem.inputs, box, tuple(builder.names), lower, upper, layers, builder.tests(), condition))
+    names, layers, tests = tuple(builder.names), tuple(builder.layers), builder.tests()
+    return prune(ConstraintSystem(problem.inputs, box, names, lower, upper, layers, tests, condition, problem.whole))
 
 
 class _Builder:
-    def __init__(self, problem: Problem, bounded: bool) -> None:
+    def __init__(self, problem: SolverQuery, bounded: bool) -> None:
         self.names: list[str] = []
         self.lower: list[Array] = []
         self.upper: list[Array] = []
-        self.layers: list[Linear | Relu] = []
+        self.layers: list[Layer] = []
         self._bounds = problem.bounds if bounded else {}
         self._labels = _labels(problem)
         self._forms: dict[Term, Rows] = {}
@@ -95,6 +96,8 @@ class _Builder:
                 return self._product(node, rows, columns, node.weight.reshape(-1)[taps])
             case Apply() if ops.is_rectifier(node):
                 return self._relu(node)
+            case Apply() if is_product(node):
+                return self._multiply(node)
             case Output():
                 return Rows.copies(self._variables(node.operand, self._labels[node]))
         raise TypeError(node)
@@ -121,9 +124,20 @@ class _Builder:
             sources = self._define(node.operand, unstable, f"{label}.in")
             highest = self.upper[-1]
             outputs[unstable] = self._allocate([f"{label}[{i}]" for i in unstable], np.zeros(len(unstable)), highest)
-            self.layers.append(Relu(outputs[unstable], sources))
+            self.layers.append(ReluLayer(outputs[unstable], sources))
         active = np.where((lower >= 0) & (upper > 0), np.arange(node.size), -1)
         return self._forms[node.operand].take(active) + Rows.copies(outputs)
+
+    def _multiply(self, node: Apply) -> Rows:
+        factors = np.array(
+            [self._variables(each, self._labels[each]) for each in (node.operands[0], node.operands[-1])]
+        )
+        live, outputs = np.flatnonzero((factors >= 0).all(axis=0)), np.full(node.size, -1)
+        if len(live):
+            bounds = coarsen(*(side[live] for side in self._bounds_of(node)))
+            outputs[live] = self._allocate([f"{self._labels[node]}[{i}]" for i in live], *bounds)
+            self.layers.append(ProductLayer(outputs[live], factors[:, live]))
+        return Rows.copies(outputs)
 
     def _variables(self, node: Node, label: str) -> Array:
         """A variable for each element of the node, or -1 where it is zero."""
@@ -141,7 +155,7 @@ class _Builder:
     def _define(self, node: Node, elements: Array, label: str) -> Array:
         lower, upper = self._bounds_of(node)
         targets = self._allocate([f"{label}[{i}]" for i in elements], *coarsen(lower[elements], upper[elements]))
-        self.layers.append(Linear(targets, self._forms[node].take(elements)))
+        self.layers.append(LinearLayer(targets, self._forms[node].take(elements)))
         return targets
 
     def _allocate(self, names: list[str], lower: Array, upper: Array) -> Array:
@@ -151,7 +165,9 @@ class _Builder:
         return np.arange(len(self.names) - len(names), len(self.names))
 
     def _bounds_of(self, node: Node) -> Interval:
-        return self._bounds.get(node) or (np.full(node.size, -np.inf), np.full(node.size, np.inf))
+        """NaN fails every comparison, so it would decide a neuron or a test."""
+        lower, upper = self._bounds.get(node) or np.full((2, node.size), np.nan)
+        return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
 
 
 def _join(every: bool, parts: Iterable[Condition]) -> Condition:
@@ -170,7 +186,7 @@ def _join(every: bool, parts: Iterable[Condition]) -> Condition:
     return Condition(every, tuple(dict.fromkeys(tests)), tuple(dict.fromkeys(nested)))
 
 
-def _labels(problem: Problem) -> dict[Term, str]:
+def _labels(problem: SolverQuery) -> dict[Term, str]:
     """Names such as `y.relu2`: the second ReLU layer on the way to the network's result `y`."""
     labels: dict[Term, str] = {}
     results = [term for term in graph.walk([problem.formula]) if isinstance(term, Output)]

@@ -5,40 +5,44 @@ from dataclasses import replace
 import numpy as np
 
 from nesalc.ir.exact import Array
-from nesalc.lower.circuit import Circuit, Linear, Relu, Rows
+from nesalc.lower.system import ConstraintSystem, Layer, LinearLayer, ProductLayer, ReluLayer, Rows
 
 
-def prune(circuit: Circuit) -> Circuit:
+def prune(system: ConstraintSystem) -> ConstraintSystem:
     """Every input stays."""
-    needed = _needed(circuit)
+    needed = _needed(system)
     if needed.all():
-        return circuit
+        return system
     numbers = np.cumsum(needed) - 1
-    layers: list[Linear | Relu] = []
-    for layer in circuit.layers:
+    layers: list[Layer] = []
+    for layer in system.layers:
         if len(kept := np.flatnonzero(needed[layer.targets])):
             targets = numbers[layer.targets[kept]]
-            if isinstance(layer, Relu):
-                layers.append(Relu(targets, numbers[layer.sources[kept]]))
+            if isinstance(layer, ReluLayer):
+                layers.append(ReluLayer(targets, numbers[layer.sources[kept]]))
+            elif isinstance(layer, ProductLayer):
+                layers.append(ProductLayer(targets, numbers[layer.factors[:, kept]]))
             else:
-                layers.append(Linear(targets, _renumbered(layer.rows.take(kept), numbers)))
+                layers.append(LinearLayer(targets, _renumbered(layer.rows.take(kept), numbers)))
     return replace(
-        circuit,
-        names=tuple(circuit.names[variable] for variable in np.flatnonzero(needed)),
-        lower=circuit.lower[needed],
-        upper=circuit.upper[needed],
+        system,
+        names=tuple(system.names[variable] for variable in np.flatnonzero(needed)),
+        lower=system.lower[needed],
+        upper=system.upper[needed],
         layers=tuple(layers),
-        tests=replace(circuit.tests, rows=_renumbered(circuit.tests.rows, numbers)),
+        tests=replace(system.tests, rows=_renumbered(system.tests.rows, numbers)),
     )
 
 
-def _needed(circuit: Circuit) -> Array:
-    needed = np.arange(len(circuit.names)) < circuit.input_count
-    needed[circuit.tests.rows.matrix.columns] = True
-    for layer in reversed(circuit.layers):
+def _needed(system: ConstraintSystem) -> Array:
+    needed = np.arange(len(system.names)) < system.input_count
+    needed[system.tests.rows.matrix.columns] = True
+    for layer in reversed(system.layers):
         live = needed[layer.targets]
-        if isinstance(layer, Relu):
+        if isinstance(layer, ReluLayer):
             needed[layer.sources[live]] = True
+        elif isinstance(layer, ProductLayer):
+            needed[layer.factors[:, live]] = True
         else:
             matrix = layer.rows.matrix
             needed[matrix.columns[live[matrix.rows]]] = True

@@ -1,4 +1,4 @@
-"""A circuit in doubles, shifted and scaled for solvers that work to absolute tolerances.
+"""A constraint system in doubles, shifted and scaled for solvers that work to absolute tolerances.
 
 Each variable gets a unit, a power of two, such that it ranges over at most `REACH` units and no coefficient
 exceeds 1. An error of one tolerance in any variable then moves the next by at most one tolerance.
@@ -10,7 +10,7 @@ import numpy as np
 
 from nesalc.analysis.region import coarsen
 from nesalc.ir.exact import Array
-from nesalc.lower.circuit import Circuit, Condition, Linear, Relu, Rows
+from nesalc.lower.system import Condition, ConstraintSystem, LinearLayer, ReluLayer, Rows
 
 REACH = 256.0
 MARGIN = 2.0**-10  # A hundred times Marabou's coarsest tolerance, and a thousand times that of HiGHS.
@@ -42,13 +42,13 @@ class Equations:
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """The variables are those of the circuit, and then one for each test, which passes if it is at most zero."""
+    """The variables are those of the system, and then one for each test, which passes if it is at most zero."""
 
     lower: Array
     upper: Array
-    centres: Array  # An input of the circuit is its centre plus its unit times the variable here.
+    centres: Array  # An input of the system is its centre plus its unit times the variable here.
     units: Array
-    layers: tuple[Equations | Relu, ...]
+    layers: tuple[Equations | ReluLayer, ...]
     tests: Array
     roomless: Array
     condition: Condition
@@ -57,42 +57,44 @@ class Scaled:
         return np.asarray(self.centres + self.units * values[: len(self.units)])
 
 
-def scale(circuit: Circuit, plain_inputs: bool = False) -> Scaled:
+def scale(system: ConstraintSystem, plain_inputs: bool = False) -> Scaled:
     """With `plain_inputs`, inputs of an ordinary range keep their own units."""
-    size, tests = circuit.input_count, len(circuit.names) + np.arange(len(circuit.tests.rows))
-    lower, upper = _finite_bounds(circuit)
-    layers = [*circuit.layers, Linear(tests, circuit.tests.rows)]
+    size, tests = system.input_count, len(system.names) + np.arange(len(system.tests.rows))
+    lower, upper = _finite_bounds(system)
+    assert system.is_linear
+    layers = [each for each in system.layers if isinstance(each, LinearLayer | ReluLayer)]
+    layers.append(LinearLayer(tests, system.tests.rows))
     with np.errstate(all="ignore"):
         centres = lower / 2 + upper / 2
         centres[tests] = 0
         for layer in layers:
-            if isinstance(layer, Relu):
+            if isinstance(layer, ReluLayer):
                 centres[layer.sources] = centres[layer.targets] = 0
         units = _power_above(np.maximum(upper - centres, centres - lower) / REACH)
         if plain_inputs:
             plain = np.flatnonzero(_is_ordinary(lower[:size], upper[:size]))
             centres[plain], units[plain] = 0, 1
         frame = _Frame(lower, upper, centres, units)
-        scaled = tuple(frame.linear(each) if isinstance(each, Linear) else frame.relu(each) for each in layers)
+        scaled = tuple(frame.linear(each) if isinstance(each, LinearLayer) else frame.relu(each) for each in layers)
         low, high = (lower - centres) / units, (upper - centres) / units
     low[size:] -= _PADDING
     high[size:] += _PADDING
     for layer in layers:
-        if isinstance(layer, Relu):
+        if isinstance(layer, ReluLayer):
             low[layer.targets] = 0
-    return Scaled(low, high, centres[:size], units[:size], scaled, tests, circuit.tests.roomless, circuit.condition)
+    return Scaled(low, high, centres[:size], units[:size], scaled, tests, system.tests.roomless, system.condition)
 
 
-def _finite_bounds(circuit: Circuit) -> tuple[Array, Array]:
-    least, greatest = coarsen(circuit.tests.lower, circuit.tests.upper)
-    lower, upper = np.append(circuit.lower, least), np.append(circuit.upper, greatest)
+def _finite_bounds(system: ConstraintSystem) -> tuple[Array, Array]:
+    least, greatest = coarsen(system.tests.lower, system.tests.upper)
+    lower, upper = np.append(system.lower, least), np.append(system.upper, greatest)
     unbounded = ~(np.isfinite(lower) & np.isfinite(upper))
-    idle = unbounded & (np.arange(len(lower)) < circuit.input_count)
-    for matrix in circuit.matrices:
+    idle = unbounded & (np.arange(len(lower)) < system.input_count)
+    for matrix in system.matrices:
         idle[matrix.columns] = False
     if len(faulty := np.flatnonzero(unbounded & ~idle)):
-        if faulty[0] < circuit.input_count:
-            raise UnscalableError(f"the input `{circuit.names[faulty[0]]}` is unbounded")
+        if faulty[0] < system.input_count:
+            raise UnscalableError(f"the input `{system.names[faulty[0]]}` is unbounded")
         raise UnscalableError("some values are too large for doubles")
     lower[idle] = upper[idle] = np.clip(0, lower[idle], upper[idle])
     return lower, upper
@@ -117,11 +119,11 @@ class _Frame:
     centres: Array
     units: Array
 
-    def relu(self, layer: Relu) -> Relu:
+    def relu(self, layer: ReluLayer) -> ReluLayer:
         self.units[layer.targets] = self.units[layer.sources]
         return layer
 
-    def linear(self, layer: Linear) -> Equations:
+    def linear(self, layer: LinearLayer) -> Equations:
         matrix, targets, centres = layer.rows.matrix, layer.targets, self.centres
         terms = matrix.values.floats * self.units[matrix.columns]
         rounding = self._rounding_error(layer.rows) + 2.0**-50 * abs(centres[targets])

@@ -1,4 +1,4 @@
-"""Predicts whether interval propagation can squeeze a variable of a scaled circuit nearly to a point.
+"""Predicts whether interval propagation can squeeze a variable of a scaled constraint system nearly to a point.
 
 Marabou propagates forwards and backwards before it solves, and fixes what ends up narrower than 1e-5 at its lower
 bound. The other equations may contradict that value, and it then answers a wrong `unsat`.
@@ -7,8 +7,8 @@ bound. The other equations may contradict that value, and it then answers a wron
 import numpy as np
 
 from nesalc.ir.exact import Array
-from nesalc.lower.circuit import Relu
 from nesalc.lower.scaling import NARROWEST, Equations, Scaled
+from nesalc.lower.system import ReluLayer
 
 _MOST_ROUNDS = 30
 _SETTLED = 1 - 1e-4  # A round in which every variable keeps this share of its width is the last.
@@ -22,7 +22,7 @@ def may_squeeze(scaled: Scaled, slack: float) -> bool:
     for _ in range(_MOST_ROUNDS):
         widths = upper - lower
         for layer in (*reversed(scaled.layers), *scaled.layers):
-            if isinstance(layer, Relu):
+            if isinstance(layer, ReluLayer):
                 _narrow_relu(layer, lower, upper)
             else:
                 _narrow_equations(layer, lower, upper)
@@ -33,7 +33,7 @@ def may_squeeze(scaled: Scaled, slack: float) -> bool:
     return True
 
 
-def _narrow_relu(layer: Relu, lower: Array, upper: Array) -> None:
+def _narrow_relu(layer: ReluLayer, lower: Array, upper: Array) -> None:
     before, after = layer.sources, layer.targets
     lower[after] = np.maximum(lower[after], lower[before])
     upper[after] = np.minimum(upper[after], np.maximum(upper[before], 0))

@@ -1,11 +1,11 @@
-"""A scaled circuit as a mixed-integer program that maximises the room by which its tests pass."""
+"""A scaled constraint system as a mixed-integer program that maximises the room by which its tests pass."""
 
 import highspy
 import numpy as np
 
 from nesalc.ir.exact import Array
-from nesalc.lower.circuit import Condition, Relu
 from nesalc.lower.scaling import MARGIN, NEGLIGIBLE, REACH, Equations, Scaled
+from nesalc.lower.system import Condition, ReluLayer
 
 _ENOUGH_ROOM = 4 * MARGIN
 _MOST_ROOM = REACH  # Far above what is enough, so that the relaxation points the search somewhere.
@@ -17,7 +17,7 @@ def search(scaled: Scaled, slack: float) -> Array | None:
     """Values of the variables at which the condition is true if each test may reach `slack`, or None."""
     program = _MixedProgram(scaled, slack)
     for layer in scaled.layers:
-        if isinstance(layer, Relu):
+        if isinstance(layer, ReluLayer):
             program.add_relus(layer)
         else:
             program.add_equations(layer)
@@ -53,7 +53,7 @@ class _MixedProgram:
         columns, values = np.insert(layer.columns, starts, layer.targets), np.insert(layer.values, starts, -1)
         self._rows(-layer.offsets - errors, -layer.offsets + errors, starts + np.arange(len(starts)), columns, values)
 
-    def add_relus(self, layer: Relu) -> None:
+    def add_relus(self, layer: ReluLayer) -> None:
         before, after, active = layer.sources, layer.targets, self._binaries(len(layer.sources))
         lower, upper = self._scaled.lower[before], self._scaled.upper[before]
         self._at_most([(1, before), (-1, after)], 0)

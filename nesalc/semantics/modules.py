@@ -17,7 +17,7 @@ from nesalc.semantics.scope import Scope
 from nesalc.semantics.symbols import BUILTIN_SYMBOLS, Function, Kind, Reference, Symbol, is_standard
 from nesalc.semantics.values import Value, cheapest
 from nesalc.syntax import ast
-from nesalc.syntax.parser import Program, parse, parse_expression
+from nesalc.syntax.parser import ParsedFile, parse, parse_expression
 from nesalc.syntax.source import Source
 from nesalc.syntax.standard import module_names, parsed_module
 
@@ -38,7 +38,7 @@ class Loader:
         self._outermost = BUILTIN_SYMBOLS
         self._outermost = self.load(*parsed_module("prelude")).symbols
 
-    def load(self, source: Source, program: Program, on_property: OnProperty | None = None) -> Namespace:
+    def load(self, source: Source, program: ParsedFile, on_property: OnProperty | None = None) -> Namespace:
         identity = os.path.realpath(source.path)
         self._loading[identity] = source
         self._log.add(*program.errors)

@@ -7,7 +7,7 @@ from lark import Token
 
 from nesalc.diagnostics import InputError
 from nesalc.syntax import ast
-from nesalc.syntax.parser import Program, parse
+from nesalc.syntax.parser import ParsedFile, parse
 from nesalc.syntax.source import Source
 from nesalc.syntax.tree import place_of
 
@@ -36,7 +36,7 @@ class _Bracket:
 class _Layout:
     """Declarations, conditions and statements start lines. Within them, the author's line breaks stay."""
 
-    def __init__(self, source: Source, program: Program) -> None:
+    def __init__(self, source: Source, program: ParsedFile) -> None:
         self._text, self._tokens = source.text, program.tokens
         declarations = program.declarations
         self._line_starts = {node.start: 0 for node in declarations}

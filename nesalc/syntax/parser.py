@@ -19,16 +19,16 @@ _STATES_PER_LEVEL = 10
 
 
 @dataclass
-class Program:
+class ParsedFile:
     declarations: list[ast.Declaration] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)  # With the comments; complete only without errors.
     errors: list[Diagnostic] = field(default_factory=list)
 
 
-def parse(source: Source) -> Program:
+def parse(source: Source) -> ParsedFile:
     if len(source.text) > limits.PROGRAM_CHARACTERS:
         message = f"the program is longer than the limit of {limits.PROGRAM_CHARACTERS:,} characters"
-        return Program(errors=[Diagnostic(message, Span(str(source.path)), "put large tensors in a `data` file")])
+        return ParsedFile(errors=[Diagnostic(message, Span(str(source.path)), "put large tensors in a `data` file")])
     return _Parser(source).run()
 
 
@@ -45,7 +45,7 @@ def parse_expression(name: str, text: str) -> tuple[Source, ast.Expression]:
 class _Parser:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._program = Program()
+        self._program = ParsedFile()
         self._begin()
 
     def _begin(self) -> None:
@@ -53,7 +53,7 @@ class _Parser:
         self._read: list[Token] = []  # The tokens of this declaration.
         self._failed = False
 
-    def run(self) -> Program:
+    def run(self) -> ParsedFile:
         for token in tokenize(self._source.text):
             if token.type == "COMMENT":
                 self._program.tokens.append(token)

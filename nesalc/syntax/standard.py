@@ -3,7 +3,7 @@
 from functools import cache
 
 from nesalc.syntax import ast
-from nesalc.syntax.parser import Program, parse
+from nesalc.syntax.parser import ParsedFile, parse
 from nesalc.syntax.resources import STANDARD_LIBRARY
 from nesalc.syntax.source import Source
 
@@ -14,7 +14,7 @@ def module_names() -> tuple[str, ...]:
 
 
 @cache
-def parsed_module(name: str) -> tuple[Source, Program]:
+def parsed_module(name: str) -> tuple[Source, ParsedFile]:
     source = Source.read(STANDARD_LIBRARY / f"{name}.nesal")
     return source, parse(source)
 

@@ -29,7 +29,7 @@ def as_text(name, content):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_snapshot(tmp_path, monkeypatch, target):
-    monkeypatch.setattr("nesalc.lower.problem.node_bounds", plain_bounds)
+    monkeypatch.setattr("nesalc.lower.solver_query.node_bounds", plain_bounds)
     write_network(tmp_path)
     emitted = emit(instances_of(PROGRAM.read_text(), tmp_path), target)
     text = "".join(f"==> {name}\n{as_text(name, content)}" for name, content in emitted.files.items())

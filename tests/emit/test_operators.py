@@ -110,7 +110,7 @@ def test_curves_reach_the_targets_that_have_them(tmp_path, name):
     for target in ("vnnlib", "vnnlib2"):
         assert [holds(claim, target, tmp_path) for claim in claims] == [True, False]
     for target in ("smtlib", "marabou"):
-        with pytest.raises(InputError, match=r"main.nesal:2:\d+: .* depends on the value of a"):
+        with pytest.raises(InputError, match=r"main.nesal:4:\d+: .* depends on the value of `\w+` in the network `f`"):
             emit(claims, target)
 
 

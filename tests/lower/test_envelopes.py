@@ -5,7 +5,7 @@ from nesalc.analysis.evaluate import evaluate
 from nesalc.ir.box import split_box
 from nesalc.ir.logic import conjoin
 from nesalc.ir.nodes import Apply, Input, Op
-from nesalc.lower.envelopes import Envelopes
+from nesalc.ops.envelopes import Envelopes
 
 X = Input("x", (6,))
 

@@ -1,4 +1,4 @@
-"""A circuit, run at a point in fractions, against the oracle's meaning of the program."""
+"""A constraint system, run at a point in fractions, against the oracle's meaning of the program."""
 
 import random
 from fractions import Fraction
@@ -10,41 +10,41 @@ from nesalc.analysis.region import coarsen
 from nesalc.ir import graph
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Select
-from nesalc.lower.circuit import Relu
 from nesalc.lower.lowering import lower
-from nesalc.lower.problem import Problem
 from nesalc.lower.scaling import REACH, UnscalableError, scale
+from nesalc.lower.solver_query import SolverQuery
+from nesalc.lower.system import ReluLayer
 from tests.support.programs import instances_of, write_network
 from tests.support.random_queries import random_case
 
 
 def problem_of(text, folder):
     write_network(folder)
-    return Problem.of(instances_of('network f = "net.onnx"\n' + text, folder)[0].query)
+    return SolverQuery.of(instances_of('network f = "net.onnx"\n' + text, folder)[0].query)
 
 
 def row_values(rows, values):
     return [sum(factor * values[each] for each, factor in terms) + offset for terms, offset in rows.fractions()]
 
 
-def run(circuit, inputs):
+def run(system, inputs):
     """The values of the variables, and then of the tests."""
-    values = [*inputs, *[None] * (len(circuit.names) - len(inputs))]
-    for layer in circuit.layers:
-        relu = isinstance(layer, Relu)
+    values = [*inputs, *[None] * (len(system.names) - len(inputs))]
+    for layer in system.layers:
+        relu = isinstance(layer, ReluLayer)
         results = [max(values[each], 0) for each in layer.sources] if relu else row_values(layer.rows, values)
         for target, result in zip(layer.targets, results, strict=True):
             values[target] = result
-    return values + row_values(circuit.tests.rows, values)
+    return values + row_values(system.tests.rows, values)
 
 
 def passes(value, strict):
     return value < 0 if strict else value <= 0
 
 
-def is_solution(circuit, inputs):
-    values = run(circuit, inputs)
-    tests = list(map(passes, values[len(circuit.names) :], circuit.tests.strict))
+def is_solution(system, inputs):
+    values = run(system, inputs)
+    tests = list(map(passes, values[len(system.names) :], system.tests.strict))
 
     def truth(condition):
         members = [*(tests[each] for each in condition.tests), *map(truth, condition.parts)]
@@ -52,14 +52,14 @@ def is_solution(circuit, inputs):
 
     in_box = all(
         passes(sign * value - limit, strict)
-        for sign, side in ((-1, circuit.box.below), (1, circuit.box.above))
+        for sign, side in ((-1, system.box.below), (1, system.box.above))
         for value, limit, strict, present in zip(
             inputs, side.values.fractions(), side.strict, side.present, strict=True
         )
         if present
     )
-    bounds = zip(circuit.lower.tolist(), values, circuit.upper.tolist(), strict=False)
-    return in_box and all(low <= value <= high for low, value, high in bounds) and truth(circuit.condition)
+    bounds = zip(system.lower.tolist(), values, system.upper.tolist(), strict=False)
+    return in_box and all(low <= value <= high for low, value, high in bounds) and truth(system.condition)
 
 
 def points_near(problem, seed):
@@ -78,7 +78,7 @@ def samples(tmp_path_factory):
     found = []
     for seed in range(5000, 5040):
         case, folder = random_case(seed), tmp_path_factory.mktemp("case")
-        problem = Problem.of(instances_of(case.write(folder).read_text(), folder)[0].query)
+        problem = SolverQuery.of(instances_of(case.write(folder).read_text(), folder)[0].query)
         if not problem.curves and not any(isinstance(term, Select) for term in graph.walk([problem.formula])):
             cuts = np.cumsum([each.size for each in problem.inputs])[:-1]
             named = [each.name for each in problem.inputs]
@@ -94,22 +94,22 @@ def samples(tmp_path_factory):
 @pytest.mark.parametrize("bounded", [False, True])
 def test_the_solutions_of_a_circuit_are_the_counterexamples(samples, bounded):
     for seed, problem, truths in samples:
-        circuit = lower(problem, bounded)
-        assert [is_solution(circuit, point) for point, _ in truths] == [truth for _, truth in truths], seed
+        system = lower(problem, bounded)
+        assert [is_solution(system, point) for point, _ in truths] == [truth for _, truth in truths], seed
 
 
 def test_scaling_keeps_every_solution_and_tames_every_number(samples):
     checked = 0
     for seed, problem, truths in samples:
-        circuit = lower(problem)
-        if circuit.condition.is_false or not np.isfinite([circuit.lower, circuit.upper]).all():
+        system = lower(problem)
+        if system.condition.is_false or not np.isfinite([system.lower, system.upper]).all():
             continue
-        scaled = scale(circuit)
+        scaled = scale(system)
         assert np.abs([scaled.lower, scaled.upper]).max() <= REACH + 1, seed
         for point in (point for point, truth in truths if truth):
             values, drift = run_scaled(scaled, point)
             assert (scaled.lower - drift <= values).all() and (values <= scaled.upper + drift).all(), seed
-            exact = np.array(run(circuit, point)[len(circuit.names) :], float)
+            exact = np.array(run(system, point)[len(system.names) :], float)
             clear = abs(values[scaled.tests]) > drift[scaled.tests]
             assert (np.sign(values[scaled.tests]) == np.sign(exact))[clear].all(), seed
             checked += 1
@@ -121,7 +121,7 @@ def run_scaled(scaled, point):
     values, drift = np.zeros(len(scaled.lower)), np.full(len(scaled.lower), 1e-9)
     values[: len(point)] = (Exact.of(point) - Exact(scaled.centres)).floats / scaled.units
     for layer in scaled.layers:
-        if isinstance(layer, Relu):
+        if isinstance(layer, ReluLayer):
             values[layer.targets], drift[layer.targets] = np.maximum(values[layer.sources], 0), drift[layer.sources]
             continue
         assert (abs(layer.values) <= 1).all()
@@ -131,8 +131,8 @@ def run_scaled(scaled, point):
     return values, drift
 
 
-def relu_names(circuit):
-    return [circuit.names[each] for layer in circuit.layers if isinstance(layer, Relu) for each in layer.targets]
+def relu_names(system):
+    return [system.names[each] for layer in system.layers if isinstance(layer, ReluLayer) for each in layer.targets]
 
 
 @pytest.mark.parametrize(

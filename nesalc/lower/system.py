@@ -1,4 +1,4 @@
-"""The neuron IR: numbered real variables, linear and ReLU definitions, and a condition on linear rows."""
+"""The neuron IR: numbered real variables, linear, ReLU and product definitions, and a condition on linear rows."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class LinearLayer:
     """Each target equals its row."""
 
     targets: Array
@@ -77,11 +77,22 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Relu:
+class ReluLayer:
     """Each target is the larger of its source and zero. No other ReLU has that source, whose bounds enclose zero."""
 
     targets: Array
     sources: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ProductLayer:
+    """Each target is the product of two variables. Only a solver that asked for products gets one."""
+
+    targets: Array
+    factors: Array  # [2, targets]
+
+
+Layer = LinearLayer | ReluLayer | ProductLayer
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +136,7 @@ class Tests:
 
 
 @dataclass(frozen=True, eq=False)
-class Circuit:
+class ConstraintSystem:
     """Is there a point in the box whose variables satisfy the condition?
 
     The inputs are the first variables. The layers define each later one from earlier ones.
@@ -136,9 +147,14 @@ class Circuit:
     names: tuple[str, ...]
     lower: Array  # Bounds on the variables, which cut off no such point. They may be infinite.
     upper: Array
-    layers: tuple[Linear | Relu, ...]
+    layers: tuple[Layer, ...]
     tests: Tests
     condition: Condition
+    whole: frozenset[Input] = frozenset()  # The inputs whose elements are whole numbers.
+
+    @property
+    def is_linear(self) -> bool:
+        return not any(isinstance(layer, ProductLayer) for layer in self.layers)
 
     @property
     def input_count(self) -> int:
@@ -146,4 +162,4 @@ class Circuit:
 
     @property
     def matrices(self) -> list[Sparse]:
-        return [self.tests.rows.matrix, *(layer.rows.matrix for layer in self.layers if isinstance(layer, Linear))]
+        return [self.tests.rows.matrix, *(layer.rows.matrix for layer in self.layers if isinstance(layer, LinearLayer))]

@@ -31,6 +31,10 @@ _SOFTPLUS = _Curve(lambda x: np.logaddexp(x, 0), final_slope=1.0)
 _EXP = _Curve(np.exp, negative_only=True)
 
 
+def has_envelope(op: Op) -> bool:
+    return op.name in ("sigmoid", "tanh", "softmax", "log_softmax")
+
+
 class Envelopes:
     """A rule for `graph.rewrite`. Some values of the `errors` within the `facts` make its results exact."""
 

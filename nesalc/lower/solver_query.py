@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,22 +19,25 @@ from nesalc.ir.box import Box, split_box
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import FALSE, Apply, Formula, Input, Node, Select, Term
 from nesalc.ir.query import Query
-from nesalc.lower.envelopes import Envelopes
+from nesalc.ops.encodings import Unknowns, encoded, is_product
+from nesalc.ops.envelopes import Envelopes
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SolverQuery:
     """Do any values of the inputs satisfy the formula? The query's own inputs come first."""
 
     inputs: tuple[Input, ...]
     formula: Formula
     labels: Mapping[Node, str] = field(default_factory=dict)  # The source's names for nodes.
+    has_products: bool = False  # The solver takes products, so they are no curves.
+    whole: frozenset[Input] = frozenset()  # Inputs whose elements are whole numbers.
 
     @staticmethod
-    def of(query: Query) -> Problem:
+    def of(query: Query) -> SolverQuery:
         labels: dict[Node, str] = {result: call.name for call in query.calls for result in call.results}
         labels |= {tensor.node: name for name, tensor in query.outputs.items()}
-        return Problem(query.inputs, violation(query), labels)
+        return SolverQuery(query.inputs, violation(query), labels)
 
     @cached_property
     def enclosure(self) -> Box:
@@ -49,37 +53,55 @@ class Problem:
         return node_bounds(self.formula, self.inputs, self.enclosure)
 
     @cached_property
-    def curves(self) -> dict[Node, str]:
-        """The nodes that are not piecewise linear, with their functions' names."""
+    def curves(self) -> list[Apply]:
+        """The nodes that the solver cannot be told exactly."""
         applied = (term for term in graph.walk([self.formula]) if isinstance(term, Apply))
-        return {node: node.op.name for node in applied if not ops.traits(node).piecewise_linear}
+        curved = (node for node in applied if not ops.traits(node).piecewise_linear)
+        return [node for node in curved if not (self.has_products and is_product(node))]
 
-    def without_selects(self, bounded: bool) -> Problem:
+    def without_selects(self, bounded: bool) -> SolverQuery:
         """An equivalent problem in which each `if` is an input that equals the branch taken."""
         selects = [term for term in graph.walk([self.formula]) if isinstance(term, Select)]
         if not selects:
             return self
-        stand_ins = _stand_ins(dict.fromkeys(selects, "if"))
+        stand_ins = _stand_ins(dict.fromkeys(selects, "if"), 0)
         facts = [_takes_a_branch(stand_ins[select], select) for select in selects]
         return self._replace(stand_ins, facts + (self._ranges(stand_ins) if bounded else []))
 
-    def without_curves(self) -> Problem:
-        """A relaxation in which each sigmoid, tanh or softmax is an input anywhere within its bounds."""
-        stand_ins = _stand_ins(self.curves)
+    def with_encodings(self, bounded: bool) -> SolverQuery:
+        """An equivalent problem for a solver that takes products and whole numbers."""
+        if not self.curves:
+            return self
+        unknowns, images = Unknowns(), dict[Node, Node]()
+        done: dict[Term, Any] = {}
+        for term in graph.walk([self.formula]):
+            rebuilt = graph.with_children(term, [done[child] for child in term.children])
+            done[term] = encoded(rebuilt, unknowns)
+            if isinstance(term, Node) and done[term] is not rebuilt and isinstance(done[term], Input):
+                images[term] = done[term]
+        formula = logic.conjoin([done[self.formula], *unknowns.facts, *(self._ranges(images) if bounded else [])])
+        named = [done.get(node, node) for node in self.labels]
+        problem = self._rebuilt((*self.inputs, *unknowns.inputs), formula, named)
+        return replace(problem, has_products=True, whole=self.whole.union(unknowns.whole))
+
+    def without_curves(self) -> SolverQuery:
+        """A relaxation in which each curve is an input anywhere within its bounds."""
+        stand_ins = _stand_ins({node: node.op.name for node in self.curves}, len(self.inputs))
         return self._replace(stand_ins, self._ranges(stand_ins)) if stand_ins else self
 
-    def with_envelopes(self, pieces: int) -> Problem:
-        """A relaxation in which each curve is known to within about 1 / pieces²."""
+    def with_envelopes(self, pieces: int) -> SolverQuery:
+        """A relaxation in which each curve that has an envelope is known to within about 1 / pieces²."""
         envelopes = Envelopes(pieces)
         (formula,) = graph.rewrite([self.formula], envelopes)
-        return Problem((*self.inputs, *envelopes.errors), simplify(logic.conjoin([formula, *envelopes.facts])))
+        formula = simplify(logic.conjoin([formula, *envelopes.facts]))
+        return replace(self, inputs=(*self.inputs, *envelopes.errors), formula=formula, labels={})
 
-    def without_maxima(self) -> Problem:
+    def without_maxima(self) -> SolverQuery:
         roots: list[Term] = [self.formula, *self.labels]
         formula, *named = graph.rewrite(roots, ops.expand_maxima)
         return self._rebuilt(self.inputs, formula, named)
 
-    def _ranges(self, stand_ins: Mapping[Node, Input]) -> list[Formula]:
+    def _ranges(self, stand_ins: Mapping[Node, Node]) -> list[Formula]:
         if self.is_plainly_false:
             return [FALSE]
         facts = []
@@ -90,20 +112,23 @@ class Problem:
                 facts.append(logic.less(build.gather(side, finite), build.constant(Exact(limits[finite])), False))
         return facts
 
-    def _replace(self, stand_ins: Mapping[Node, Input], facts: list[Formula]) -> Problem:
+    def _replace(self, stand_ins: Mapping[Node, Input], facts: list[Formula]) -> SolverQuery:
         roots: list[Term] = [logic.conjoin([self.formula, *facts]), *self.labels]
         formula, *named = graph.substitute(roots, stand_ins)
         return self._rebuilt((*self.inputs, *stand_ins.values()), formula, named)
 
-    def _rebuilt(self, inputs: tuple[Input, ...], formula: Term, named: list[Term]) -> Problem:
+    def _rebuilt(self, inputs: tuple[Input, ...], formula: Term, named: list[Term]) -> SolverQuery:
         assert isinstance(formula, Formula)
         pairs = zip(named, self.labels.values(), strict=True)
-        return Problem(inputs, simplify(formula), {node: label for node, label in pairs if isinstance(node, Node)})
+        labels = {node: label for node, label in pairs if isinstance(node, Node)}
+        return replace(self, inputs=inputs, formula=simplify(formula), labels=labels)
 
 
-def _stand_ins(kinds: Mapping[Node, str]) -> dict[Node, Input]:
-    """No input of a query has a space in its name."""
-    return {node: Input(f"{kind} {number}", (node.size,)) for number, (node, kind) in enumerate(kinds.items(), 1)}
+def _stand_ins(kinds: Mapping[Node, str], taken: int) -> dict[Node, Input]:
+    """No input of a query has a space in its name. Numbers up to `taken` may be in use."""
+    return {
+        node: Input(f"{kind} {number}", (node.size,)) for number, (node, kind) in enumerate(kinds.items(), taken + 1)
+    }
 
 
 def _takes_a_branch(value: Input, select: Select) -> Formula:
