@@ -95,10 +95,10 @@ def _can_shrink(step: Step, weights: set[str]) -> bool:
 
 
 def _random_weight(like: Typed, shape: Shape, random: np.random.Generator) -> Array:
-    """None is zero, and a variance stays positive."""
+    """None is zero, a variance stays positive, and a recurrence stays stable."""
     known = like.known
     assert known is not None
-    choices = (_WEIGHTS / 2 ** (math.prod(shape).bit_length() // 4)).astype(like.dtype)
+    choices = (_WEIGHTS / 2 ** ((math.prod(shape).bit_length() + 3) // 4)).astype(like.dtype)
     signed = (known.floats if isinstance(known, Exact) else known).min(initial=0) < 0
     return np.asarray(choices[random.integers(len(choices) // (1 if signed else 2), size=shape, dtype=np.uint8)])
 

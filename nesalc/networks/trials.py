@@ -12,12 +12,14 @@ from nesalc.ir.tensor import Tensor
 from nesalc.networks import runtime
 from nesalc.networks.model import Model
 from nesalc.networks.nesting import renamed
+from nesalc.networks.operators import OPERATORS
 from nesalc.networks.operators.operation import Typed
 from nesalc.networks.schema import proto, value_info
 from nesalc.networks.translate import Step, Translation, describe
 
 # What one node's rounding may come to, relative to the size of its terms. Far below what a wrong operator changes.
-TOLERANCES = {"float16": 5e-3, "float32": 3e-5, "float64": 1e-7}
+# Some operators compute doubles in float32.
+TOLERANCES = {"float16": 5e-3, "float32": 3e-5, "float64": 3e-5}
 _NUDGES = 4
 
 
@@ -89,6 +91,9 @@ class Trial:
             compared &= np.isfinite(values).all(axis=0)
         # The runtime approximates curves to an absolute error, however small the result.
         errors, allowed = np.where(compared, abs(ours - theirs), 0), tolerance * (1 + np.nan_to_num(abs(ours)))
+        operator = OPERATORS.get(self.step.nodes[-1].op_type)
+        if operator and operator.slack:
+            allowed = allowed + operator.slack * abs(ours).max(axis=0)
         if (errors <= allowed).all():
             return True
         allowed = allowed + _NUDGES * self._sensitivity(name, tolerance)

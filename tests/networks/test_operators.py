@@ -368,6 +368,12 @@ def test_weights_of_other_precisions(dtype, tolerance):
     assert_agrees_with_runtime(case("Gemm", ROW, w(3, 5), w(3), transB=1).model(dtype), tolerance)
 
 
+def test_interpolation_at_coordinates_that_the_runtime_rounds():
+    assert_agrees_with_runtime(
+        case("Resize", (1, 1, 3, 640), None, None, ints(1, 1, 7, 910), mode="linear").model(), 1e-3
+    )
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_windows(seed):
     random = np.random.default_rng(seed)

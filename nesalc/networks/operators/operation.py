@@ -167,6 +167,7 @@ class Operator:
     weights: Sequence[int] = ()  # The operands that may have any values: the self-check draws its own for them.
     constants: Constants = Constants.REAL
     domain: str = ""
+    slack: float = 0  # How much of its largest result the runtime may be off by, beyond the rounding of its terms.
 
 
 def finite(name: str, weight: Array) -> Exact:

@@ -13,6 +13,8 @@ from nesalc.networks.operators.layout import moved
 from nesalc.networks.operators.maps import along
 from nesalc.networks.operators.operation import Operation, Operator, Typed, Value, limited
 
+_SLACK = 2e-3  # The runtime rounds coordinates, and so takes a little of a neighbour that has no share.
+
 # From the new pixels, the scale and the old length to coordinates among the old pixels, in floats or in fractions.
 _COORDINATES: dict[str, Callable[[Array, Any, int], Array]] = {
     "align_corners": lambda new, scale, length: new * (length - 1) / max(len(new) - 1, 1),
@@ -92,6 +94,7 @@ OPERATORS = {
         f"10 mode=nearest|linear; 11 mode=nearest|linear|cubic coordinate_transformation_mode={'|'.join(_COORDINATES)} "
         f"nearest_mode={'|'.join(_ROUNDINGS)} cubic_coeff_a exclude_outside? extrapolation_value; 13;"
         "18 antialias=0 axes keep_aspect_ratio_policy=stretch; 19",
+        slack=_SLACK,
     ),
-    "Upsample": Operator(_resize, "7 mode=nearest|linear scales; 9 -scales; 10"),
+    "Upsample": Operator(_resize, "7 mode=nearest|linear scales; 9 -scales; 10", slack=_SLACK),
 }
