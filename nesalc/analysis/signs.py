@@ -71,7 +71,7 @@ def _of_operator(node: Apply, operands: list[Array]) -> Array:
         runs = first.reshape(3, -1, node.op.width)
         negative = runs[NEGATIVE].all(axis=1) & ~_holds_opposites(node)
         return np.array(
-            [negative, runs[ZERO].any(axis=1) & runs[:POSITIVE].any(axis=0).all(axis=1), runs[POSITIVE].any(axis=1)]
+            [negative, runs[ZERO].any(axis=1) & (runs[NEGATIVE] | runs[ZERO]).all(axis=1), runs[POSITIVE].any(axis=1)]
         )
     least, greatest, is_open = definition.traits.range
     reaches_zero = least < 0 < greatest or (not is_open and least <= 0 <= greatest)

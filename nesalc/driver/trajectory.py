@@ -10,7 +10,7 @@ from nesalc.analysis.undefined import blanked
 from nesalc.driver.result import Course
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Affine, And, Apply, Atom, Formula, Node, Output, Term
+from nesalc.ir.nodes import Affine, And, Apply, Atom, Formula, Junction, Node, Output, Term
 from nesalc.ir.query import Instance, Point, Trajectory
 
 _BEFORE = -1  # The step of what reads no state.
@@ -26,8 +26,8 @@ def course_of(instance: Instance, point: Point) -> Course | None:
     for loop in instance.trajectories:
         if (step := _first_failure(goal, _latest_steps(goal, loop), values)) != _BEFORE:
             states = blanked(values[loop.stacked.node], loop.stacked.node, query.inputs, point)
-            lower, upper = _limits(goal, loop)
-            return Course(loop.text, *(each.reshape(loop.stacked.shape) for each in (states, lower, upper)), step)
+            states, lower, upper = (each.reshape(loop.stacked.shape) for each in (states, *_limits(goal, loop)))
+            return Course(loop.text, states, lower, upper, step)
     return None
 
 
@@ -61,7 +61,7 @@ def _first_failure(goal: Formula, steps: Mapping[Term, Array], values: Mapping[T
         if isinstance(part, Atom):
             every, excesses, when = part.every, np.nan_to_num(values[part.node][:, 0]), steps[part]
             excesses = np.where((excesses == 0) & part.strict, np.finfo(float).tiny, excesses)
-        elif isinstance(part, Formula):
+        elif isinstance(part, Junction):
             every = isinstance(part, And)
             excesses, when = np.array(
                 [found[each] for each in part.parts] or [(-np.inf if every else np.inf, _BEFORE)]

@@ -25,7 +25,7 @@ def drift(root: Node, bounds: Callable[[], Mapping[Term, Interval]]) -> dict[Ter
         pairs = [(abs(weight.floats) + lost, errors[operand])]
         pairs += [(lost, np.abs(bounds()[operand]).max(axis=0)[:, None])] if lost.any() else []
         # A product that underflows is still no zero.
-        return np.sum([multiply(a, b) + DOUBLE.tiny * multiply(np.sign(a), np.sign(b)) for a, b in pairs], axis=0)
+        return np.asarray(sum(multiply(a, b) + DOUBLE.tiny * multiply(np.sign(a), np.sign(b)) for a, b in pairs))
 
     def operands_of(node: Apply) -> list[Bounds]:
         return [Bounds(*(side[:, None] for side in bounds()[each])) for each in node.operands]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -24,11 +24,20 @@ class Network:
     inputs: tuple[Input, ...]  # Named as in the model, without a batch axis.
     outputs: Mapping[str, Tensor]
     onnx: bytes = field(repr=False)  # The original nodes of this part, self-contained, for the runtime.
+    # The same network on `PartialInput`s. This one's graph may have dropped an argument that it multiplies by zero.
+    for_partial_arguments: Callable[[], Network] | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process gets calls that are already inlined."""
+        return vars(self) | {"for_partial_arguments": None}
 
     def call(self, name: str, arguments: Sequence[Node]) -> Call:
         """Inline the network on these arguments."""
-        placeholders = dict(zip(self.inputs, arguments, strict=True))
-        bodies = reads.substitute([output.node for output in self.outputs.values()], placeholders)
+        network = self
+        if self.for_partial_arguments is not None and any(each.partial for each in arguments):
+            network = self.for_partial_arguments()
+        placeholders = dict(zip(network.inputs, arguments, strict=True))
+        bodies = reads.substitute([output.node for output in network.outputs.values()], placeholders)
         return Call(name, self, tuple(arguments), tuple(map(Output, bodies)))
 
 

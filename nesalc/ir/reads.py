@@ -13,10 +13,18 @@ import numpy as np
 
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Affine, Apply, Formula, Node, Op, Select, Term
+from nesalc.ir.nodes import Affine, Apply, Formula, Input, Node, Op, Select, Term
 from nesalc.ir.sparse import Sparse
 
 T = TypeVar("T", bound=Term)
+
+
+class PartialInput(Input):
+    """A placeholder for an argument that may be undefined."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["partial"] = True
 
 
 def reminder(node: Node) -> Node:
@@ -76,7 +84,7 @@ def _pattern(matrix: Sparse) -> Sparse:
 
 
 def _positions(matrix: Sparse) -> Array:
-    return matrix.rows * matrix.width + matrix.columns
+    return np.asarray(matrix.rows * matrix.width + matrix.columns)
 
 
 def weighted(node: Node, height: int, rows: Array, columns: Array, weights: Exact) -> Node:
@@ -126,7 +134,7 @@ def provided(needed: Node | Formula, formula: Formula) -> Formula:
 
 
 def substitute(roots: Sequence[T], replacements: Mapping[Any, Node]) -> list[T]:
-    if not any(term.partial for term in (*roots, *replacements.values())):
+    if not any(root.partial for root in roots) and not any(node.partial for node in replacements.values()):
         return graph.substitute(roots, replacements)
     done: dict[Term, Any] = dict(replacements)
     for term in graph.walk(roots, replacements):

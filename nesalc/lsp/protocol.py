@@ -27,7 +27,7 @@ class Protocol(LanguageServerProtocol):
         yield from super().lsp_text_document__did_change(types.DidChangeTextDocumentParams(params.text_document, whole))
 
     @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
-    async def lsp_workspace__execute_command(self, params: types.ExecuteCommandParams) -> Any:
+    async def lsp_workspace__execute_command(self, params: types.ExecuteCommandParams) -> Any:  # type: ignore[override]
         """pygls runs a command in a second task, which cancelling the request does not reach."""
         if (command := self.fm.commands.get(params.command)) is None:
             raise JsonRpcInvalidParams(f"there is no command `{params.command}`")

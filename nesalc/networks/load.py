@@ -1,6 +1,7 @@
 """The part of a model between two tensors, as a checked `Network`."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
@@ -10,6 +11,7 @@ from nesalc.diagnostics import did_you_mean
 from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
+from nesalc.ir.reads import PartialInput
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import SHAPE_OPERATORS, Model
 from nesalc.networks.nesting import reads
@@ -37,7 +39,12 @@ def load_network(
 
 @remembered(128)
 def _load(
-    revision: Revision, start: str | None, end: str | None, shapes: tuple[Shape, ...], taps: tuple[str, ...]
+    revision: Revision,
+    start: str | None,
+    end: str | None,
+    shapes: tuple[Shape, ...],
+    taps: tuple[str, ...],
+    placeholder: type[Input] = Input,
 ) -> Network:
     model = read_model(revision)
     for name in (start, end):
@@ -49,7 +56,7 @@ def _load(
     model = model if start is None else _with_earlier_shapes_fixed(model, start, ends)
     nodes = model.nodes_between([] if start is None else [start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
-    inputs = tuple(Input(port.name, port.unbatched) for port in ports)
+    inputs = tuple(placeholder(port.name, port.unbatched) for port in ports)
     given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
     translation = Translation(model, given, model.weights)
     translation.run(nodes)
@@ -59,7 +66,10 @@ def _load(
         content = model.extract(nodes, (p.info for p in ports), (p.info for p in exits)).SerializeToString()
     except EncodeError:
         raise model.error("the network is larger than 2 GiB, the most that one ONNX message holds") from None
-    network = Network(model.name, inputs, outputs, content)
+    if placeholder is PartialInput:
+        return Network(model.name, inputs, outputs, content)
+    again = partial(_load, revision, start, end, shapes, taps, PartialInput)
+    network = Network(model.name, inputs, outputs, content, again)
     check_against_runtime(model, network, translation.steps)
     return network
 

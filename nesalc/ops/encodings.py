@@ -135,12 +135,12 @@ def is_product(term: Term) -> TypeGuard[Apply]:
 
 def encoded(term: Term, unknowns: Unknowns) -> Term:
     """The term with its top operator encoded, if it has an encoding."""
-    if not isinstance(term, Apply) or is_product(term) or term.op.name not in _ENCODINGS:
+    if not isinstance(term, Apply) or is_product(term) or term.op.name not in ENCODINGS:
         return term
-    return _ENCODINGS[term.op.name](unknowns, term.op, *(Tensor(each, (each.size,)) for each in term.operands)).node
+    return ENCODINGS[term.op.name](unknowns, term.op, *(Tensor(each, (each.size,)) for each in term.operands)).node
 
 
-_ENCODINGS: dict[str, Encoding] = {
+ENCODINGS: dict[str, Encoding] = {
     "power": _power,
     "reciprocal": _reciprocal,
     "sqrt": _root,

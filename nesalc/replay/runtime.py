@@ -40,10 +40,11 @@ def _run_calls(query: Query, point: Point, inputs: Columns) -> Columns | None:
             values = run_network(call.network, [known[argument] for argument in call.arguments])
         except RuntimeRefusedError:
             return None
-        for node, value in zip(call.results, values, strict=True):
+        for index, (node, value) in enumerate(zip(call.results, values, strict=True)):
             if not np.isfinite(value).all():
                 # No formula depends on the value of an undefined element.
-                value = np.where(np.isnan(blanked(np.zeros(node.size), node, query.inputs, point)), 0, value)
+                as_written = call.network.call(call.name, call.arguments).results[index]
+                value = np.where(np.isnan(blanked(np.zeros(node.size), as_written, query.inputs, point)), 0, value)
             if not np.isfinite(value).all():
                 return None
             results[node] = value[:, None]

@@ -29,7 +29,7 @@ def _plot(states: Array, lower: Array, upper: Array, failing: int) -> str:
     spacing = (_WIDTH - _LEFT - 8) / max(len(states) - 1, 1)
     xs = _LEFT + 4 + spacing * np.arange(len(states))
 
-    def height(values: Array) -> Array:
+    def height(values: Array | float) -> Array:
         return np.asarray(_TOP + (_HEIGHT - 2 * _TOP) * ((high - values / 2) / (high - low or 1)))
 
     def points(values: Array) -> list[tuple[float, float]]:

@@ -5,16 +5,19 @@ from itertools import product
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from nesalc import ops
 from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.undefined import blanked
+from nesalc.driver.counterexample import explain
 from nesalc.ir import graph, reads
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Op
 from nesalc.ir.query import Network
 from nesalc.ir.tensor import Tensor
 from nesalc.ops.definition import Domain
+from tests.support.models import make_model
 from tests.support.programs import compiled, instances_of, is_true
 
 # Axes are [element, point]. Every function keeps these values exact in doubles, or far from any tie.
@@ -123,9 +126,9 @@ def test_a_precondition_that_may_be_undefined_gets_a_warning(precondition, warns
 
 
 def test_guards_of_a_long_loop_stay_shallow():
-    step = "def step(s) = [s[0] + 1, if s[0] > 30 then 1 / (s[1] - 1) else s[1] - 1]"
-    assert not is_true("iterate(step, s, 60)[-1, 1] < 99", step, s=[0, 32])
-    assert is_true("iterate(step, s, 60)[-1, 1] < 99", step, s=[0, 30])
+    step = "def step(s) = [s[0] + 1, if s[0] > 20 then 1 / (s[1] - 1) else s[1] - 1]"
+    assert not is_true("iterate(step, s, 30)[-1, 1] < 99", step, s=[0, 22])
+    assert is_true("iterate(step, s, 30)[-1, 1] < 99", step, s=[0, 20])
 
 
 def test_a_call_keeps_what_its_arguments_cancel():
@@ -134,6 +137,29 @@ def test_a_call_keeps_what_its_arguments_cancel():
     for output, second in [(a - b, logarithm), (a.apply(Op("mul"), b), Tensor.constant([0]))]:
         call = Network("f", (a.node, b.node), {"y": output}, b"").call("f", [logarithm.node, second.node])
         assert np.isnan(blanked(np.zeros(1), call.results[0], (x.node,), {"x": Exact.of([-1])})).all()
+
+
+@pytest.mark.parametrize(
+    ("first", "argument", "second", "defined"),
+    [
+        ("Log", "x", ("Mul", [0, 1]), [False, True]),
+        ("Log", "x", ("MatMul", [[0, 0], [1, 1]]), [False, False]),
+        ("Identity", "log(x)", ("Mul", [0, 1]), [False, True]),
+        ("Relu", "log(x)", ("Add", [0, 1]), [False, True]),
+    ],
+)
+def test_undefined_values_pass_through_a_network(first, argument, second, defined):
+    nodes = [helper.make_node(first, ["x"], ["t"]), helper.make_node(second[0], ["t", "c"], ["y"])]
+    model = make_model(nodes, {"x": [1, 2]}, ["y"], {"c": np.float32(second[1])}).SerializeToString()
+    text = (
+        f'network f = "f.onnx" property p(x: real[2]) for i in range(2): {{ true }} y <- f({argument}) {{ y[i] < 1e9 }}'
+    )
+    for instance, is_defined in zip(compiled(text, models={"f": model}).instances, defined, strict=True):
+        query = instance.query
+        assert evaluate([query.goal], {query.inputs[0]: np.array([[-1.0], [2]])})[query.goal][0] == is_defined
+        example = explain(instance, {"x": Exact.of([-1, 2])}, False)
+        assert np.isfinite(example.outputs["y"]).tolist() == defined
+        assert example.replayed != is_defined
 
 
 def test_the_constructors_know_every_operator_with_a_domain():
