@@ -13,13 +13,16 @@ Work = Callable[[], Iterable[Outcome]]
 _LEAST_POLISHING_SECONDS = 1.0
 
 
-def run_in_child(work: Work, backend: str, budget: Budget) -> Outcome:
-    """The last outcome that the work yields in time. After its first, it gets as long again to improve on it."""
+def run_in_child(work: Work, backend: str, budget: Budget, leader: bool = False) -> Outcome:
+    """The last outcome that the work yields in time. After its first, it gets as long again to improve on it.
+
+    The work of a `leader` may start programs, which end with it.
+    """
     outcome, reason = None, OUT_OF_TIME
     if budget.remaining <= 0:
         return Outcome(Verdict.UNKNOWN, backend, reason=reason)
     try:
-        child = Child(partial(_serve, work, backend), leader=False, method=START_METHOD)
+        child = Child(partial(_serve, work, backend), leader=leader, method=START_METHOD)
     except OSError as error:
         return Outcome(Verdict.UNKNOWN, backend, reason=f"{backend} could not be started: {error.strerror}")
     started = time.monotonic()

@@ -29,13 +29,18 @@ _SOLVERS = {
 }
 
 BACKEND_NAMES = (*_ENGINES, *_SOLVERS)
+COMMAND_PREFIX = "command:"  # What follows is a program with the VNN-LIB standard's `verify`.
 
 
 def make_backend(name: str, device: str = "cpu", differential: bool = True) -> Backend:
     if name in _ENGINES:
         return _construct(name, _ENGINES[name], device, differential)
+    if name.startswith(COMMAND_PREFIX):
+        from nesalc.backends.command import Command
+
+        return Command.of(name, name.removeprefix(COMMAND_PREFIX))
     if name not in _SOLVERS:
-        hint = did_you_mean(name, BACKEND_NAMES) or f"choose from {', '.join(BACKEND_NAMES)}"
+        hint = did_you_mean(name, BACKEND_NAMES) or f"choose from {', '.join(BACKEND_NAMES)} or {COMMAND_PREFIX}PROGRAM"
         raise InputError.at(None, f"there is no backend `{name}`", hint)
     solver = _SOLVERS[name]
     if find_spec(solver.needs) is None:

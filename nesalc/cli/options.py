@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nesalc.backends.registry import BACKEND_NAMES
+from nesalc.backends.registry import BACKEND_NAMES, COMMAND_PREFIX
 from nesalc.diagnostics import InputError
 from nesalc.driver.options import DEFAULT_TIMEOUT, LoadOptions, RunOptions
 from nesalc.outcome import Backend
+
+_BACKENDS = f"{', '.join(BACKEND_NAMES)} or {COMMAND_PREFIX}PROGRAM"
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +62,7 @@ def networks(args: argparse.Namespace) -> dict[str | None, Path]:
 
 def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each instance") -> None:
     group = parser.add_argument_group("how to decide")
-    group.add_argument("--backend", choices=BACKEND_NAMES, default="auto", help="default: auto")
+    add_backend(group)
     group.add_argument(
         "--timeout",
         type=seconds,
@@ -77,6 +79,17 @@ def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each in
     group.add_argument("--cache", type=Path, metavar="DIR", help="keep verdicts here, and reuse them")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run the instances on this Dask cluster")
     add_verbose(parser)
+
+
+def add_backend(parser: argparse._ActionsContainer) -> None:
+    summary = f"{_BACKENDS}, which runs `PROGRAM verify` (default: auto)"
+    parser.add_argument("--backend", type=_backend, default="auto", metavar="NAME", help=summary)
+
+
+def _backend(text: str) -> str:
+    if text not in BACKEND_NAMES and not text.startswith(COMMAND_PREFIX):
+        raise argparse.ArgumentTypeError(f"invalid choice: `{text}` (choose from {_BACKENDS})")
+    return text
 
 
 def add_verbose(parser: argparse.ArgumentParser) -> None:

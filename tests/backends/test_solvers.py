@@ -76,11 +76,21 @@ def test_a_large_tie_is_unknown(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif("marabou" not in SOLVERS, reason="Marabou is not installed")
-def test_a_stalled_marabou_hands_over(tmp_path, monkeypatch):
-    monkeypatch.setattr("nesalc.backends.marabou._search", lambda *_: time.sleep(600))
+@pytest.mark.parametrize(("works", "backend"), [(True, "z3"), (False, "marabou")], ids=["stalled", "kept waiting"])
+def test_marabou_hands_over_after_so_much_work_and_not_after_so_much_time(tmp_path, monkeypatch, works, backend):
+    from maraboupy import MarabouCore
+
+    def delayed(*arguments, real=MarabouCore.solve):
+        while works:
+            pass
+        time.sleep(0.6)
+        return real(*arguments)
+
+    monkeypatch.setattr(MarabouCore, "solve", delayed)
+    monkeypatch.setattr("nesalc.backends.marabou._FIRST_WORK", 0.3)
     write_gap_network(tmp_path / "f.onnx")
     outcome = solve("marabou", query_of("0 <= x <= 1", "y <= 0.5", tmp_path))
-    assert (outcome.verdict, outcome.backend) == (Verdict.VIOLATED, "z3")
+    assert (outcome.verdict, outcome.backend) == (Verdict.VIOLATED, backend)
 
 
 @pytest.mark.parametrize("backend", ["z3", "cvc5"])

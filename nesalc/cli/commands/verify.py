@@ -4,7 +4,6 @@ import argparse
 import time
 from pathlib import Path
 
-from nesalc.backends.registry import BACKEND_NAMES
 from nesalc.cli import options
 from nesalc.data.files import write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
@@ -32,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"wall-clock limit (default: {DEFAULT_TIMEOUT:g})",
     )
-    parser.add_argument("--backend", choices=BACKEND_NAMES, default="auto", help="default: auto")
+    options.add_backend(parser)
     parser.add_argument("-j", "--jobs", type=options.count, metavar="N", help="cores to use (default: every core)")
     parser.add_argument(
         "--serialise-assignments",

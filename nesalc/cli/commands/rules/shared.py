@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nesalc.backends.registry import BACKEND_NAMES
 from nesalc.cli import options
 from nesalc.diagnostics import InputError
 from nesalc.driver.options import RunOptions
@@ -38,7 +37,7 @@ def add_data(parser: argparse.ArgumentParser, flag: str, summary: str, required:
 
 def add_solving(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layer", metavar="TENSOR", help="take the rule from this layer")
-    parser.add_argument("--backend", choices=BACKEND_NAMES, default="auto", help="default: auto")
+    options.add_backend(parser)
     summary = f"wall-clock limit in all (default: {_DEFAULT_TIMEOUT:g})"
     parser.add_argument("--timeout", type=options.seconds, default=_DEFAULT_TIMEOUT, metavar="SECONDS", help=summary)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write what was proved as a NeSAL program")
