@@ -30,6 +30,7 @@ class Attack:
         self._fences = _Fences(problem)
         self._refusals = 0  # Hits that were no counterexample over the reals: the question is a close one.
         self.least_margin = np.inf
+        self.closest = np.zeros(0)  # The point that has it.
 
     @property
     def is_close(self) -> bool:
@@ -85,7 +86,8 @@ class Attack:
             )
             momentum = 0.6 * momentum + gradient / (abs(gradient).sum(axis=0) + 1e-30)
             points = points - first_step * 0.01 ** (step / steps) * box.width * np.sign(momentum)
-        self.least_margin = min(self.least_margin, least)
+        if least < self.least_margin:
+            self.least_margin, self.closest = least, best
         if least > 0 or self._refusals >= _MOST_REFUSALS:
             return None
         self._refusals += 1

@@ -42,8 +42,9 @@ def write_copies(path, hidden, bias, outputs, seed=0):
 
 
 @pytest.fixture
-def query_of(tmp_path):
-    """f and g are both close to |x0| + relu(x1 - 0.5)."""
+def query_of(tmp_path, monkeypatch):
+    """f and g are both close to |x0| + relu(x1 - 0.5). Only merging is on, since bounds alone would often do."""
+    monkeypatch.setattr("nesalc.passes.cegar.restoring.Restorer.coarsest", lambda _: None)
     for seed, name in enumerate("fg"):
         write_copies(tmp_path / f"{name}.onnx", [[1, 0], [-1, 0], [0, 1]], [0, 0, -0.5], [[1, 1, 1]], seed)
 
@@ -92,7 +93,7 @@ def test_stable_neurons_are_dropped(query_of):
 
 @pytest.mark.parametrize(
     ("precondition", "postcondition", "reason"),
-    [("-1 <= x <= 1", "x[0] <= 2", "no dense ReLU layer"), ("x <= 1", "y <= 2", "unbounded")],
+    [("-1 <= x <= 1", "x[0] <= 2", "no layer of neurons"), ("x <= 1", "y <= 2", "unbounded")],
 )
 def test_a_query_with_nothing_to_abstract_is_passed_on_unchanged(query_of, precondition, postcondition, reason):
     query, backend = query_of(postcondition, precondition), Recording()
@@ -118,6 +119,14 @@ def test_the_original_is_solved_when_the_abstraction_is_not_decided(query_of):
     outcome = solve(query, backend)
     assert (outcome.verdict, outcome.abstraction) == (Verdict.HOLDS, Abstraction(60, 60, 2))
     assert backend.queries[1] is query
+
+
+def test_no_solver_is_asked_where_the_bounds_suffice(query_of, monkeypatch):
+    monkeypatch.undo()
+    backend = Recording()
+    outcome = solve(query_of("y <= 1.7"), backend)
+    assert (outcome.verdict, outcome.backend, outcome.abstraction) == (Verdict.HOLDS, "cegar", Abstraction(60, 0, 0))
+    assert backend.queries == []
 
 
 def test_with_no_time_left_the_verdict_is_unknown(query_of):

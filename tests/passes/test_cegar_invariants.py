@@ -125,14 +125,16 @@ def test_refinement_ends_with_no_spurious_point(seed):
     trial = with_margin(seed)
     coarse = trial.merged(np.zeros)
     if Run(coarse, trial.samples).margin.min() <= 0:
-        coarse = Search(trial.split, trial.samples, FOREVER, largest_share=2).refined(coarse, trial.samples)
+        coarse = Search(trial.split, trial.samples, FOREVER).refined(
+            coarse, trial.samples, 2 * trial.split.stack.unstable
+        )
     assert Run(coarse, trial.samples).margin.min() > 0
 
 
 @seeds
 def test_merging_stops_before_the_input_set_misleads(seed):
     trial = with_margin(seed)
-    merged = Search(trial.split, trial.samples, FOREVER, largest_share=1).coarsest()
+    merged = Search(trial.split, trial.samples, FOREVER).coarsest(trial.split.stack.unstable)
     assert merged.size <= trial.split.stack.unstable
     assert Run(merged, trial.samples).margin.min() > 0
 

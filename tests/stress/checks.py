@@ -29,6 +29,7 @@ from nesalc.outcome import Budget, Verdict
 from nesalc.passes.cegar import Cegar, InputSet, abstract_query
 from nesalc.passes.cegar.abstractor import Abstractor, NoAbstraction
 from nesalc.passes.cegar.merge import Merged
+from nesalc.passes.cegar.noise import Reduced
 from nesalc.passes.cegar.similarity import Likeness
 from nesalc.passes.lemmas import Cut, Lemma, WithLemmas
 from nesalc.vnnlib import read_instances
@@ -100,10 +101,27 @@ def _merging(question):
         abstractor = Abstractor.of(query, InputSet.RANDOM, budget)
         twins = abstractor.twins
     except (NoAbstraction, TimeoutError):
+        twins = None
+    if twins is None:
         return Answer(reason="there is nothing to abstract")
     likenesses = [Likeness(half, abstractor.samples) for half in twins.halves]
     groups = {each.half: each.groups(np.median([0, *each.heights])) for each in likenesses}
     outcome = make_backend("z3").solve(abstractor.query_of(Merged(twins, groups)), budget)
+    return Answer(_HOLDS[outcome.verdict], reason=outcome.reason).if_proof()
+
+
+@np.errstate(all="ignore")
+def _noise(question):
+    """Let noise stand for every other neuron, whether or not that pays."""
+    query, budget = question.instance.query, Budget.of(question.seconds)
+    try:
+        abstractor = Abstractor.of(query, InputSet.RANDOM, budget)
+        restorer = abstractor.restorer
+        kept = {band: np.isinf(band.width) | (np.arange(len(band.width)) % 2 == 1) for band in restorer.bands}
+        abstract = abstractor.query_of(Reduced.of(restorer.formula, query.inputs, kept))
+    except (NoAbstraction, TimeoutError):
+        return Answer(reason="there is nothing to abstract")
+    outcome = make_backend("auto").solve(abstract, budget)
     return Answer(_HOLDS[outcome.verdict], reason=outcome.reason).if_proof()
 
 
@@ -172,6 +190,7 @@ _ALL = {
     "cegar": partial(_check, cegar=True),
     "cegar-random": _cegar_on_random_inputs,
     "merging": _merging,
+    "noise": _noise,
     "lemmas": _lemmas,
     **{f"emit-{target}": partial(_emit, target=target) for target in _READERS},
     "emit-cegar": _emit_abstraction,

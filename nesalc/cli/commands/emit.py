@@ -48,7 +48,8 @@ def _abstracted(instances: Sequence[Instance]) -> list[Instance]:
         abstracted.append(replace(instance, query=query))
         message = "nothing to abstract, so the query is written as it is"
         if sizes is not None:
-            message = f"{sizes.neurons} ReLUs are abstracted to {sizes.abstract}; only `unsat` carries over"
+            change = f"{sizes.neurons} ReLUs are abstracted to {sizes.abstract}"
+            message = f"{change if sizes.neurons else 'noise stands for some neurons'}; only `unsat` carries over"
         notes.append(Diagnostic(message, instance.span, severity="note"))
     print_diagnostics(list(dict.fromkeys(notes)))
     return abstracted

@@ -1,4 +1,4 @@
-"""Abstraction refinement: merge similar neurons, solve the smaller query, and split them again where it misleads."""
+"""Abstraction refinement: merge neurons or let noise stand for them, solve that, and refine where it misleads."""
 
 from nesalc.passes.cegar.loop import Cegar, abstract_query
 from nesalc.passes.cegar.samples import InputSet

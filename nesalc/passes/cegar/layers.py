@@ -89,12 +89,21 @@ def mergeable(atoms: Sequence[Atom]) -> list[Apply]:
     return [term for term in order if is_dense(term) and term not in frozen]
 
 
-def find_stack(atoms: Sequence[Atom], bounds: Mapping[Term, Interval], budget: Budget) -> Stack | None:
-    """None if no layer can be merged, or if a value that one reads has no finite bounds."""
+def find_stack(
+    atoms: Sequence[Atom], bounds: Mapping[Term, Interval], budget: Budget, all_atoms: bool = False
+) -> Stack | None:
+    """None if there is nothing to read, or if a value that is read has no finite bounds.
+
+    With `all_atoms`, those that read a dense layer but no such ReLU are multiplied out as well.
+    """
     relus = mergeable(atoms)
-    atoms_above = [atom for atom in atoms if not set(relus).isdisjoint(graph.walk([atom]))]
+
+    def is_read(term: Term) -> bool:
+        return term in relus or (all_atoms and isinstance(term, Dense))
+
+    atoms_above = [atom for atom in atoms if atom.node.size <= _WIDEST and any(map(is_read, graph.walk([atom])))]
     reader = _Reader(atoms_above, relus, bounds)
-    if not (relus and np.isfinite(reader.underflow)):
+    if not (atoms_above and np.isfinite(reader.underflow)):
         return None
     layers: dict[Source, Layer] = {}
     for relu in relus:

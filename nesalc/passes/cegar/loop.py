@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nesalc.analysis.simplify import violation
+from nesalc.ir.nodes import FALSE
 from nesalc.ir.query import Query
 from nesalc.outcome import Abstraction, Backend, Budget, Outcome, Verdict
 from nesalc.passes.cegar.abstractor import Abstractor, NoAbstraction, count_relus
@@ -13,7 +15,7 @@ from nesalc.replay.confirm import confirm
 
 _MOST_ROUNDS = 8
 _SEARCH_SHARE = 0.5  # Of the time. No round begins later.
-_LEAST_RESERVE = 0.1  # Of the time that is left, a round keeps this much for the original query.
+_LEAST_SHARE = 0.1  # Of the time that is left. A round keeps this much back, and is not begun for less.
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Cegar:
             outcome = self.backend.solve(query, budget)
             outcome = replace(outcome, notes=(*outcome.notes, f"cegar passed the query on unchanged: {reason}"))
             sizes.append(neurons)
-        return replace(outcome, abstraction=Abstraction(neurons, sizes[-1] if sizes else neurons, len(sizes)))
+        last = sizes[-1] if sizes else 0 if outcome.verdict is Verdict.HOLDS else neurons
+        return replace(outcome, abstraction=Abstraction(neurons, last, len(sizes)))
 
     def _refine(self, query: Query, budget: Budget, sizes: list[int]) -> Outcome:
         """A proof or a confirmed counterexample. The size of each query handed on is added to `sizes`."""
@@ -41,16 +44,19 @@ class Cegar:
             if len(sizes) == _MOST_ROUNDS:
                 raise NoAbstraction(f"{_MOST_ROUNDS} abstractions gave spurious counterexamples")
             abstract = abstractor.next_query()
-            sizes.append(count_relus(abstract))
+            if violation(abstract) == FALSE:
+                return Outcome(Verdict.HOLDS, "cegar", notes=("the engine's bounds prove it, so no solver was asked",))
             # The smaller the abstraction, the less hope there is that the original would be solved in its place.
-            reserve = max(_LEAST_RESERVE, abstractor.share_kept)
-            outcome = self.backend.solve(abstract, budget.capped((1 - reserve) * budget.remaining))
+            if (share := 1 - max(_LEAST_SHARE, abstractor.share_kept)) < _LEAST_SHARE:
+                raise NoAbstraction("an abstraction would keep nearly all unstable neurons")
+            sizes.append(count_relus(abstract))
+            outcome = self.backend.solve(abstract, replace(budget.capped(share * budget.remaining), hints=()))
             if outcome.verdict is Verdict.HOLDS:
-                return outcome
+                return replace(outcome, notes=(abstractor.summary, *outcome.notes))
             if outcome.witness is None:
                 raise NoAbstraction(f"the abstraction was not decided ({outcome.reason})")
-            if confirm(query, outcome.witness):
-                return outcome
+            if confirm(query, point := {each.name: outcome.witness[each.name] for each in query.inputs}):
+                return replace(outcome, witness=point)
             abstractor.mislead(outcome.witness)
         return Outcome(Verdict.VIOLATED, "cegar", witness)
 

@@ -58,13 +58,16 @@ class Samples:
         return Samples(self.formula, self.inputs, points)
 
 
-def collect(formula: Formula, inputs: tuple[Input, ...], box: Box, kind: InputSet, budget: Budget) -> Samples:
-    """Both kinds of set have as many points."""
+def collect(
+    formula: Formula, inputs: tuple[Input, ...], box: Box, kind: InputSet, budget: Budget, seeds: Array | None = None
+) -> Samples:
+    """Both kinds of set have as many points. Gradient ascent starts from the `seeds`, and the worst random ones."""
     shares = np.random.default_rng(0).random((len(box.lower), _STARTS * (len(_STEPS) + 1)))
     uniform = Samples(formula, inputs, box.lower[:, None] + shares * (box.upper - box.lower)[:, None])
     if kind is InputSet.RANDOM:
         return uniform
-    return ascend(uniform.at(uniform.points[:, uniform.margin.argsort()[:_STARTS]]), box, _STEPS, budget)
+    starts = np.hstack([*([] if seeds is None else [seeds]), uniform.points[:, uniform.margin.argsort()]])
+    return ascend(uniform.at(starts[:, :_STARTS]), box, _STEPS, budget)
 
 
 def ascend(starts: Samples, box: Box, steps: Array, budget: Budget) -> Samples:

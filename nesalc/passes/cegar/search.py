@@ -15,22 +15,19 @@ from nesalc.passes.cegar.split import Half, Split
 
 # An abstraction that only just passes on the input set fails between its points, so it must keep this much margin.
 _MARGIN_KEPT = 0.4
-# Merging loosens the query, which makes it harder. It pays only if this share of the unstable ReLUs, or less, is left.
-LARGEST_SHARE = 0.5
 
 
 class Search:
-    def __init__(self, split: Split, samples: Samples, budget: Budget, largest_share: float = LARGEST_SHARE) -> None:
+    def __init__(self, split: Split, samples: Samples, budget: Budget) -> None:
         self._split, self._samples, self._budget = split, samples, budget
         self._likeness = {half: Likeness(half, samples) for half in split.halves}
-        self._largest = largest_share * split.stack.unstable
 
-    def coarsest(self) -> Merged | None:
-        """The smallest abstraction over all choices of the first layer to split; None if none pays."""
+    def coarsest(self, largest: int) -> Merged | None:
+        """The smallest abstraction over all choices of the first layer to split; None if all exceed `largest`."""
         best = None
         for depth in sorted({half.layer.depth for half in self._split.halves}) or [1]:
             halves = [half for half in self._split.halves if half.layer.depth >= depth]
-            best = self._merge(halves, self._largest if best is None else best.size - 1) or best
+            best = self._merge(halves, largest if best is None else best.size - 1) or best
         return best
 
     def _merge(self, halves: list[Half], largest: float) -> Merged | None:
@@ -51,8 +48,8 @@ class Search:
         )
         return up_to(heights[end - 1])
 
-    def refined(self, merged: Merged, spurious: Samples) -> Merged | None:
-        """Divide groups, in growing batches, until no point misleads; None once that no longer pays."""
+    def refined(self, merged: Merged, spurious: Samples, largest: int) -> Merged | None:
+        """Divide groups, in growing batches, until no point misleads; None once that takes more than `largest`."""
         run = Run(merged, spurious)
         for batch in count(1):
             self._budget.check()
@@ -62,7 +59,7 @@ class Search:
             for half, twin in culprits:
                 groups[half] = self._likeness[half].divided(groups[half], twin)
             merged = Merged(self._split, groups)
-            if merged.trimmed().size > self._largest:
+            if merged.trimmed().size > largest:
                 break
             if _keeps_margin(run := Run(merged, spurious), spurious):
                 return merged.trimmed()
