@@ -87,8 +87,9 @@ def test_a_spurious_counterexample_leads_to_a_finer_abstraction(tmp_path):
     assert [count_relus(query) for query in backend.queries] == [1, 2]
 
 
-def test_stable_neurons_are_dropped(query_of):
-    assert solve(query_of("y <= 1.7", "0.6 <= x <= 1")).abstraction == Abstraction(60, 0, 1)
+def test_stable_neurons_are_dropped(query_of, monkeypatch):
+    monkeypatch.undo()
+    assert solve(query_of("y <= 1.7", "0.6 <= x <= 1")).abstraction == Abstraction(60, 0, 0)
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ class Abstractor:
 
     def _refined(self, current: Merged | Reduced) -> Merged | Reduced | None:
         if isinstance(current, Merged):
-            return self._merging and self._merging.refined(current, self.samples, self.unstable - 1)
+            return self._merging.refined(current, self.samples, self.unstable - 1) if self._merging else None
         assert self._spurious is not None
         joined: Array = np.concatenate([self._spurious[each.name].floats for each in current.inputs])
         return self.restorer.refined(current, joined)
@@ -144,11 +144,11 @@ class Abstractor:
     def twins(self) -> Split | None:
         """None if no layer can be merged."""
         stack = find_stack(atoms_of(self.samples.formula), self.known.bounds, self.budget)
-        return stack and split(stack)
+        return split(stack) if stack else None
 
     @cached_property
     def _merging(self) -> Search | None:
-        return self.twins and Search(self.twins, self.samples, self.budget)
+        return Search(self.twins, self.samples, self.budget) if self.twins else None
 
     @cached_property
     def restorer(self) -> Restorer:

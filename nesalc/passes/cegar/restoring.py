@@ -103,4 +103,4 @@ def _gains(reduced: Reduced, point: Array, gradient: Array) -> Array:
         distance = ops.of(band.layer.op).value(argument) - band.slope[noise.neurons, None] * argument
         gain = (slope * (distance - given[noise.variable])).clip(min=0)
         gains.append(gain + _BY_WIDTH * abs(slope) * band.width[noise.neurons, None])
-    return np.nan_to_num(np.concatenate(gains)[:, 0])
+    return np.asarray(np.nan_to_num(np.concatenate(gains)[:, 0]))
