@@ -35,7 +35,7 @@ def open_session(model: bytes) -> Any:
         raise RuntimeRefusedError(_reason(error)) from None
 
 
-def run_session(session: Any, feeds: Mapping[str, Array]) -> list[Array]:
+def run_session(session: Any, feeds: Mapping[str, Array | list[Array]]) -> list[Array]:
     try:
         return list(session.run(None, feeds))
     except Exception as error:
@@ -69,10 +69,11 @@ def in_single_precision(content: bytes) -> bytes:
             with np.errstate(over="ignore"):
                 tensor.CopyFrom(from_array(tensor.name, to_array(tensor).astype(np.float32)))
     for info in (each for graph in graphs(part) for each in (*graph.input, *graph.output, *graph.value_info)):
-        if info.type.tensor_type.elem_type == double:
-            info.type.tensor_type.elem_type = single
+        for tensor_type in (info.type.tensor_type, info.type.sequence_type.elem_type.tensor_type):
+            if tensor_type.elem_type == double:
+                tensor_type.elem_type = single
     for attribute in (each for node in all_nodes(part) for each in node.attribute):
-        if attribute.name == "to" and attribute.i == double:
+        if attribute.name in ("to", "dtype") and attribute.i == double:
             attribute.i = single
     return bytes(part.SerializeToString())
 

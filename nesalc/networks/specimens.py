@@ -26,7 +26,7 @@ def kind_of(step: Step) -> Hashable:
     weights, places = _weights(step), slots(step)
     numbers = {name: index for index, name in enumerate(step.operands)}
     parts: list[Hashable] = [
-        (numbers[places[name]], each.dtype, each.shape, name in weights or _content(each))
+        (numbers[places[name]], each.dtype, each.shape, each.pieces, name in weights or _content(each))
         for name, each in step.operands.items()
     ]
     for node in step.nodes:
@@ -47,6 +47,8 @@ def _weights(step: Step) -> set[str]:
     """The constant operands whose values do not steer the translation."""
     operator = OPERATORS.get(step.nodes[0].op_type)
     if operator is None or not operator.weights or len(step.nodes) > 1:
+        return set()
+    if any(each.pieces is not None for each in step.operands.values()):
         return set()
     steering = {name for index, name in enumerate(step.nodes[0].input) if index not in operator.weights}
     return {
@@ -83,7 +85,9 @@ def _can_shrink(step: Step, weights: set[str]) -> bool:
     others = [each for name, each in step.operands.items() if name not in weights]
     settings = [attribute for node in step.nodes for attribute in node.attribute]
     return all(
-        each.is_finite and (each.known is None or (each.dtype.kind == "f" and math.prod(each.shape) == 1))
+        each.is_finite
+        and each.pieces is None
+        and (each.known is None or (each.dtype.kind == "f" and math.prod(each.shape) == 1))
         for each in others
     ) and all(
         each.type != proto.AttributeProto.GRAPH

@@ -94,6 +94,8 @@ class Translation:
         return self._outer[name]
 
     def tensor(self, name: str) -> Tensor:
+        if self[name].pieces is not None:
+            raise self._model.error(f"`{name}` is a sequence, not a tensor")
         try:
             return as_tensor(as_value(name, self[name]))
         except UnsupportedError as error:
@@ -142,7 +144,7 @@ class Translation:
         results = {name: _folded(result) for name, result in step.results.items()}
         as_run = functools.cache(lambda: self._fold(node, operands))
         for name, result in results.items():
-            if isinstance(result.value, Exact):
+            if isinstance(result.value, Exact) and all(each.pieces is None for each in (result, *operands.values())):
                 results[name] = replace(result, as_run=functools.partial(lambda key: as_run()[key], name))
         return results
 
@@ -198,7 +200,7 @@ def _typed(result: Any, operation: Operation) -> Typed:
 def _folded(result: Typed) -> Typed:
     """The result of a node on constants leaves the graph: as it is if it is rational, or else in doubles."""
     tensor = result.value
-    if not isinstance(tensor, Tensor):
+    if not isinstance(tensor, Tensor) or result.pieces is not None:
         return result
     if tensor.value is not None and result.infinite is None:
         return Typed(tensor.value, result.dtype)

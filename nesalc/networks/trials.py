@@ -1,6 +1,6 @@
 """Comparing steps with ONNX Runtime, each on operands given to it, and all in one session."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,7 +28,11 @@ def slots(step: Step) -> dict[str, str]:
     first: dict[object, str] = {}
 
     def identity(name: str, each: Typed) -> object:
-        return (each.value.node, each.shape, each.dtype) if isinstance(each.value, Tensor) and each.is_finite else name
+        return (
+            (each.value.node, each.shape, each.dtype, each.pieces)
+            if isinstance(each.value, Tensor) and each.is_finite
+            else name
+        )
 
     return {name: first.setdefault(identity(name, each), name) for name, each in step.operands.items()}
 
@@ -61,8 +65,11 @@ class Trial:
         translation.run(self.step.nodes)
         return {name: translation[name] for name in self.step.results}
 
-    def feeds(self, sample: int) -> dict[str, Array]:
-        return {name: self._feed(name, sample) for name in set(self.slots.values())}
+    def feeds(self, sample: int, single: bool) -> Iterator[tuple[str, Array | list[Array]]]:
+        for name in set(self.slots.values()):
+            operand, values = self.step.operands[name], self._feed(name, sample)
+            values = np.asarray(values, np.float32 if single and values.dtype == np.float64 else None)
+            yield name, values if operand.pieces is None else operand.split(values)
 
     def _feed(self, name: str, sample: int) -> Array:
         operand = self.step.operands[name]
@@ -74,6 +81,10 @@ class Trial:
     def agrees(self, name: str, results: Sequence[Array]) -> bool:
         """`results` are the runtime's, one for each sample."""
         result = (self._alone if self.in_place is None else self.step.results)[name]
+        if result.pieces is not None:
+            if any(tuple(piece.shape for piece in each) != result.pieces for each in results):
+                return False
+            results = [np.concatenate([np.zeros(0, result.dtype), *map(np.ravel, each)]) for each in results]
         if any(each.shape != result.shape for each in results):
             return False
         if result.known is not None and result.dtype.kind != "f":
@@ -130,9 +141,9 @@ def run_trials(model: Model, trials: Sequence[Trial], single: bool) -> None:
         runs = []
         for sample in range(count):
             feeds = {
-                f"{index}:{name}": np.asarray(values, np.float32 if single and values.dtype == np.float64 else None)
+                f"{index}:{name}": values
                 for index, trial in enumerate(trials)
-                for name, values in trial.feeds(sample).items()
+                for name, values in trial.feeds(sample, single)
             }
             runs.append(runtime.run_session(session, feeds))
         compared = [(trial, name) for trial in trials for name in trial.step.results]
@@ -156,5 +167,10 @@ def _add(graph: proto.GraphProto, trial: Trial, prefix: str) -> None:
     step = trial.step
     graph.node.extend(renamed(node, lambda name: prefix + trial.slots.get(name, name)) for node in step.nodes)
     for name in dict.fromkeys(trial.slots.values()):
-        graph.input.append(value_info(prefix + name, step.operands[name].dtype, step.operands[name].shape))
+        operand = step.operands[name]
+        info = value_info(prefix + name, operand.dtype, operand.shape)
+        if operand.pieces is not None:
+            element = info.type.tensor_type.elem_type
+            info.type.sequence_type.elem_type.tensor_type.elem_type = element
+        graph.input.append(info)
     graph.output.extend(proto.ValueInfoProto(name=prefix + name) for name in step.results)

@@ -21,6 +21,7 @@ NUMBERS = {"one": 1, "two": 2, "three": 3, "six": 6, "half": 0.5, "zero": 0, "ep
 NUMBERS |= {"root": 2**0.5, "slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "never": -np.inf, "faint": -1e9}
 CONSTANTS = {name: np.float32(value) for name, value in NUMBERS.items()}
 CONSTANTS |= {"first": [0], "last": [-1], "rounds": 4, "early": 1, "yes": True, "mask": np.tri(2, 3, dtype=bool)}
+CONSTANTS |= {"mean": np.float32([[1, 2, 3]])}
 CONSTANTS |= {"bias": np.float32([[0, -np.inf, 1], [-np.inf, -np.inf, 0]]), "pads": [0, 0, 1, 0, 0, 2]}
 
 CENTRED = "m = ReduceMean(x, last) d = Sub(x, m)"
@@ -102,6 +103,12 @@ SCAN = """
         body = step (float[2] s, float[2] e) => (float[2] t, float[2] u) { a = Sub(s, e) t = Tanh(a) u = Mul(t, half) }>
     y = Add(trace, x)
 """
+LIST = """
+    none = SequenceEmpty()
+    end, all = Loop(rounds, yes, x, none) <body = step (int64 i, bool go, float[2, 3] s, seq(float[]) l) =>
+        (bool on, float[] t, seq(float[]) m) { on = Identity(go) t = Cos(s) m = SequenceInsert(l, t) }>
+    y = ConcatFromSequence<axis = 1, new_axis = 1>(all)
+"""
 FUNCTIONS = """
     <domain: "local", opset_import: ["" : 20]>
     leak <slope: float = 0.25> (x, top) => (y) { z = LeakyRelu<alpha: float = @slope>(x) y = Clip(z, , top) }
@@ -118,6 +125,11 @@ FUNCTIONS = """
         LOOP % "Less(i, early)",
         SCAN % 0,
         SCAN % 1,
+        LIST,
+        "s = SplitToSequence<axis = 1, keepdims = 0>(x) n = SequenceLength(s) i = Sub(early, n) y = SequenceAt(s, i)",
+        "n = Add(early, early) s = SplitToSequence<axis = 1>(x, n) t = SequenceInsert(s, x, early)"
+        " y = ConcatFromSequence<axis = 1>(t)",
+        "n = Neg(mean) s = SequenceConstruct(n, mean) t = SequenceInsert(s, x) y = ConcatFromSequence<axis = 0>(t)",
         "h = local.twice<slope = 0.5>(x) y = local.leak(h, half)",
         "m = Add(x, bias) y = Softmax(m)",
         "m = Where(mask, x, never) s = Div(m, two) t = Transpose(s) y = Softmax<axis = 0>(t)",
@@ -158,6 +170,7 @@ def test_a_branch_before_the_cut_may_depend_on_the_input():
         ("m = Add(x, never) y = Softmax(m)", "all minus infinity"),
         ("m = Add(x, bias) y = Sub(m, m)", "infinity from infinity"),
         ("n = RandomNormal<shape = [3]>() y = Add(x, n)", "random"),
+        ("y = SequenceConstruct(x, x)", "`y` is a sequence"),
         ("y = local.again(x)", "nest deeper"),
     ],
 )

@@ -17,7 +17,8 @@ from tests.support.models import results_at
 
 # The package makes its cases as their modules are imported, so only those of our operators are.
 MODULES = {each.name.replace("_", ""): each.name for each in pkgutil.iter_modules(node_cases.__path__)}
-TESTED = sorted(name for name in OPERATORS if name.lower() in MODULES)
+# A sequence is no input or output of a network.
+TESTED = sorted(name for name in OPERATORS if name.lower() in MODULES and "Sequence" not in name)
 # Their cases have no input of finite floats.
 NEVER_LOADED = {
     "And",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs, helper, numpy_helper
 
-from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS
+from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS, control, sequences
 from nesalc.networks.operators.signature import versions
 from tests.support.models import assert_agrees_with_runtime, make_model
 
@@ -349,7 +349,8 @@ def test_choices_by_computed_conditions(comparison, connective):
 
 def test_every_operator_has_a_case():
     tested = {each.operator for each in (*CASES, *FOLDINGS)} | {*COMPARISONS, *CONNECTIVES}
-    assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"If", "IsNaN", "LinearClassifier", "Loop", "Scan"}
+    tested |= {*control.OPERATORS, *sequences.OPERATORS}  # In test_graphs.py.
+    assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"IsNaN", "LinearClassifier"}
 
 
 @pytest.mark.parametrize(("name", "operator"), [*OPERATORS.items(), *CONSTANT_OPERATORS.items()])

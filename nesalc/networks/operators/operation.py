@@ -30,6 +30,8 @@ class Typed:
     infinite: Array | None = None
     # Of a constant that was computed over the reals: what the runtime has, which decides a shape or a rounding.
     as_run: Callable[[], Array] | None = None
+    # Of a sequence: the shapes of its tensors, whose elements `value` holds in one row.
+    pieces: tuple[Shape, ...] | None = None
 
     @staticmethod
     def extended(value: Value, dtype: np.dtype[Any], infinite: Array) -> Typed:
@@ -58,6 +60,12 @@ class Typed:
         if self.infinite is None:
             return values
         return np.where(self.infinite, np.copysign(np.inf, self.infinite), values)
+
+    def split(self, row: Array) -> list[Array]:
+        """A row of values as the tensors of this sequence."""
+        shapes = self.pieces or ()
+        parts = np.split(row, np.cumsum([math.prod(shape) for shape in shapes], dtype=int))
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)]
 
     def array(self) -> Array:
         """A constant in its own type."""
