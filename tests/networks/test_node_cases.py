@@ -15,6 +15,10 @@ from nesalc.networks import load_network
 from nesalc.networks.operators import DOMAINS, OPERATORS
 from tests.support.models import results_at
 
+pytestmark = pytest.mark.skipif(
+    onnx.defs.onnx_opset_version() < DOMAINS[""], reason="older releases of onnx have faulty cases"
+)
+
 # The package makes its cases as their modules are imported, so only those of our operators are.
 MODULES = {each.name.replace("_", ""): each.name for each in pkgutil.iter_modules(node_cases.__path__)}
 # A sequence is no input or output of a network.

@@ -1,6 +1,8 @@
 """Each operator, alone in a model, against ONNX Runtime."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from onnx import TensorProto, defs, helper, numpy_helper
 
 from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS, control, sequences
 from nesalc.networks.operators.signature import versions
+from nesalc.networks.runtime import RuntimeRefusedError, open_session
 from tests.support.models import assert_agrees_with_runtime, make_model
 
 RANDOM = np.random.default_rng(0)
@@ -301,8 +304,18 @@ def name_of(each):
     return each.operator
 
 
+@cache
+def runtime_knows(opset):
+    with suppress(RuntimeRefusedError):
+        model = make_model([helper.make_node("Identity", ["x"], ["y"])], {"x": ROW}, ["y"], opset=opset)
+        return bool(open_session(model.SerializeToString()))
+    return False
+
+
 @pytest.mark.parametrize("each", CASES, ids=name_of)
 def test_operator(each):
+    if not runtime_knows(each.opset):
+        pytest.skip("this release of ONNX Runtime is older than the opset")
     assert_agrees_with_runtime(each.model())
 
 
@@ -353,6 +366,7 @@ def test_every_operator_has_a_case():
     assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"IsNaN", "LinearClassifier"}
 
 
+@pytest.mark.skipif(defs.onnx_opset_version() < DOMAINS[""], reason="this release of onnx has an older standard")
 @pytest.mark.parametrize(("name", "operator"), [*OPERATORS.items(), *CONSTANT_OPERATORS.items()])
 def test_signature_has_the_versions_and_attributes_of_the_standard(name, operator):
     known = versions(operator.signature)
