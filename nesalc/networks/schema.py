@@ -110,6 +110,8 @@ def domain_of(owner: "proto.NodeProto | proto.OperatorSetIdProto") -> str:
 
 def attributes(node: "proto.NodeProto") -> dict[str, Any]:
     """A node's attributes, by name."""
+    if not node.attribute:
+        return {}
     kinds = proto.AttributeProto
     readers: dict[int, Any] = {
         kinds.FLOAT: lambda attribute: attribute.f,

@@ -5,7 +5,7 @@ The `OPERATORS` of every file in this package count.
 
 import pkgutil
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 
 from nesalc.networks.operators import constants
@@ -30,12 +30,14 @@ def _other_families() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__) if module.name not in _COMMONEST]
 
 
+@lru_cache(maxsize=512)
+def _table_of(name: str) -> dict[str, Operator]:
+    return next((table for table in tables() if name in table), {})
+
+
 class _Catalogue(Mapping[str, Operator]):
     def __getitem__(self, name: str) -> Operator:
-        for table in tables():
-            if name in table:
-                return table[name]
-        raise KeyError(name)
+        return _table_of(name)[name]
 
     def __iter__(self) -> Iterator[str]:
         return (name for table in tables() for name in table)

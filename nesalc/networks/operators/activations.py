@@ -90,7 +90,7 @@ def _clip(operation: Operation) -> Typed | Tensor:
 
 def _relu(operation: Operation) -> Typed | Tensor:
     if operation.operand().is_finite:
-        return operation.tensor().apply(build.RELU)
+        return Tensor(build.relu(operation.tensor().node), operation.shape())
     return _typed(operation, _extended_maximum(operation.extended(), (_ZERO, np.zeros((), np.int8))))
 
 

@@ -42,7 +42,8 @@ def add(left: Value, right: Value) -> Value:
         return left + right if isinstance(right, Exact) else add(right, left)
     if isinstance(right, Tensor):
         return left + right
-    shape = np.broadcast_shapes(left.shape, right.shape)
+    is_alike = left.shape[len(left.shape) - len(right.shape) :] == right.shape
+    shape = left.shape if is_alike else np.broadcast_shapes(left.shape, right.shape)
     node = left.broadcast_to(shape).node
     offset = right if right.size == node.size else right.rearrange(lambda values: np.broadcast_to(values, shape))
     return Tensor(build.affine([(Sparse.identity(node.size), node)], offset.reshape(-1)), shape)
