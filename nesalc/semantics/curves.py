@@ -1,15 +1,14 @@
 """Powers and functions that are not piecewise linear, and the irrational constants that they give."""
 
+from typing import Any
+
 import numpy as np
 
 from nesalc import limits, ops
-from nesalc.analysis.definedness import hazards
-from nesalc.analysis.interval import intervals
-from nesalc.analysis.signs import SIGNS, possible_signs
+from nesalc.analysis.interval import Interval, intervals
 from nesalc.ir import build, graph, logic, reads
-from nesalc.ir.box import split_box
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import FALSE, TRUE, Atom, Formula, Op
+from nesalc.ir.nodes import FALSE, TRUE, Affine, Apply, Atom, Formula, Input, Node, Op, Term
 from nesalc.ir.tensor import Tensor
 from nesalc.ops.definition import Domain
 from nesalc.semantics.faults import Fault
@@ -31,6 +30,16 @@ RECIPROCAL = Op("reciprocal")
 _NEEDS = {Domain.POSITIVE: "a positive number", Domain.NOT_NEGATIVE: "a number that is not negative"}
 
 
+class _Enclosed:
+    """A constant keeps its interval, so that a loop on constants does not bound its earlier steps again."""
+
+    def __contains__(self, term: object) -> bool:
+        return "enclosure" in vars(term)
+
+
+_ENCLOSED = _Enclosed()
+
+
 def apply(op: Op, real: Real) -> Real:
     result = ops.apply(op, as_tensor(real))
     return result if result.node.varies else _constant(result)
@@ -44,23 +53,44 @@ def softmax(real: Real) -> Real:
 
 def folded(tensor: Tensor) -> Real:
     """A graph that reads no input."""
-    return _constant(Tensor(graph.rewrite([tensor.node], ops.fold)[0], tensor.shape))
+    done: dict[Term, Any] = {}
+    for term in graph.walk([tensor.node], _ENCLOSED):
+        is_old = term in _ENCLOSED
+        done[term] = term if is_old else ops.fold(graph.with_children(term, [done[each] for each in term.children]))
+    return _constant(Tensor(done[tensor.node], tensor.shape))
 
 
 def _constant(tensor: Tensor) -> Real:
     if tensor.value is not None:
         return cheapest(check_digits(tensor.value))
-    partial = hazards([tensor.node])
-    signs = possible_signs([each.operand for each in partial], (), split_box(TRUE, ())[0])
-    for each in partial:
-        domain = ops.traits(each).domain
-        if not signs[each.operand][domain.admits(SIGNS)].any(axis=0).all():
-            if domain is Domain.NOT_ZERO:
-                raise Fault("division by zero")
-            raise Fault(f"this constant is undefined: `{each.op.name}` needs {_NEEDS[domain]}")
-    lower, upper = intervals([tensor.node], {})[tensor.node]
+    for term in graph.walk([tensor.node], _ENCLOSED):
+        if isinstance(term, Apply) and term.op.is_partial and term not in _ENCLOSED:
+            _require_defined(term)
+    lower, upper = _enclosure(tensor.node)
     # As in `floor(sqrt(10))`.
     return cheapest(Exact(lower).reshape(tensor.shape)) if (np.isfinite(lower) & (lower == upper)).all() else tensor
+
+
+def _require_defined(node: Apply) -> None:
+    """What is too close to call is left to the guards."""
+    domain, value = ops.traits(node).domain, build.value_of(node.operand)
+    ends = np.sign(_enclosure(node.operand)) if value is None else value.signs()[None]
+    if not domain.admits(ends).any(axis=0).all():
+        if domain is Domain.NOT_ZERO:
+            raise Fault("division by zero")
+        raise Fault(f"this constant is undefined: `{node.op.name}` needs {_NEEDS[domain]}")
+
+
+def _enclosure(constant: Term) -> Interval:
+    terms = graph.walk([constant], _ENCLOSED)
+    known = {term: vars(term)["enclosure"] for term in terms if isinstance(term, Node) and term in _ENCLOSED}
+    stand_ins = {node: Input(str(number), (node.size,)) for number, node in enumerate(known)}
+    images = graph.substitute(terms, stand_ins)
+    found = intervals(images, {stand_ins[node]: bounds for node, bounds in known.items()})
+    for term, image in zip(terms, images, strict=True):
+        if isinstance(term, Node):
+            vars(term)["enclosure"] = found[image]
+    return found[images[-1]]
 
 
 def as_exponent(value: Value) -> int:
@@ -86,7 +116,7 @@ def decided(formula: Formula) -> Formula:
     """A comparison of irrational constants is true or false, unless it is too close to call."""
     if formula.varies or not isinstance(formula, Atom):
         return formula
-    must, may = intervals([formula], {})[formula]
+    must, may = _enclosure(formula)
     return formula if must != may else TRUE if must else FALSE
 
 
@@ -94,10 +124,12 @@ def with_rational_bounds(precondition: Formula) -> Formula:
     """`x <= sqrt(2)` implies a bound that is a fraction, from which the inputs get their box."""
     implied = []
     for part in logic.conjuncts(precondition):
-        if isinstance(part, Atom) and part.every and not all(source.varies for source in part.node.children):
-            terms, offset = build.affine_parts(part.node)
+        if isinstance(part, Atom) and part.every and isinstance(part.node, Affine):
+            terms, offset = part.node.terms, part.node.offset
+            if all(source.varies for _, source in terms):
+                continue
             constant = build.affine([term for term in terms if not term[1].varies], offset)
-            least = intervals([constant], {})[constant][0]
+            least = _enclosure(constant)[0]
             if np.isfinite(least).all():
                 implied.append(logic.atom(build.affine([t for t in terms if t[1].varies], Exact(least)), strict=False))
     return logic.conjoin([precondition, *implied]) if implied else precondition
@@ -105,5 +137,5 @@ def with_rational_bounds(precondition: Formula) -> Formula:
 
 def clear_winner(constant: Tensor) -> int | None:
     """The position of the largest element, unless two are too close to call."""
-    lower, upper = intervals([constant.node], {})[constant.node]
+    lower, upper = _enclosure(constant.node)
     return int(lower.argmax()) if (upper >= lower.max()).sum() == 1 else None
