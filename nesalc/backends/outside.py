@@ -40,7 +40,8 @@ def _decide(solver: Solver, backend: str, query: Query, hints: Sequence[Point], 
             return
     words, span = locate(min((curve.op for curve in problem.curves), key=has_envelope), query)
     place = "" if span is None else f" ({span.file}:{span.line}:{span.column})"
-    reason = f"{backend} knows {words}{place} only by bounds, which do not decide this; try `--backend auto`"
+    reason = f"{backend} knows {words}{place} only by bounds, which do not decide this"
+    reason += "" if algebraic else "; try `--backend auto`"  # Which itself falls back on z3.
     yield Outcome(Verdict.UNKNOWN, backend, reason=reason)
 
 

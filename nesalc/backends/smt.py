@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -19,8 +19,9 @@ from nesalc.emit.smtlib import Encoding, Formulas, logic_of
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.query import Point, Query
+from nesalc.lower.solver_query import SolverQuery
 from nesalc.lower.system import ConstraintSystem, Tests
-from nesalc.outcome import Budget, Outcome, Verdict
+from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
 from nesalc.replay.confirm import as_point, confirm, witness_near
 
 _SOLVERS = {"z3": ("pysmt.solvers.z3", "Z3Solver"), "cvc5": ("pysmt.solvers.cvcfive", "CVC5Solver")}
@@ -28,6 +29,7 @@ _SOLVERS = {"z3": ("pysmt.solvers.z3", "Z3Solver"), "cvc5": ("pysmt.solvers.cvcf
 # Room to ask of a second witness, relative to the terms of each comparison, so that it survives float32.
 _ROOMS = (2.0**-4, 2.0**-10, 2.0**-16)
 _STEPS_PER_WORK = 500_000  # In z3's own count.
+_LEAST_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,13 @@ class Smt:
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
         import_module(_SOLVERS[self.name][0])  # Once here, and not in each child.
-        return solve_outside(partial(self.decide, most_work=budget.most_work), self.name, query, budget, algebraic=True)
+        own = budget
+        if budget.most_work < math.inf and SolverQuery.of(query).curves:
+            # On polynomials z3 can run for ever within one step of its own count, so only the clock stops it.
+            own = budget.capped(_LEAST_SECONDS + 2 * budget.most_work)
+        outcome = solve_outside(partial(self.decide, most_work=budget.most_work), self.name, query, own, algebraic=True)
+        was_stopped = outcome.reason == OUT_OF_TIME and budget.remaining > 0
+        return replace(outcome, reason=f"{self.name} gave up") if was_stopped else outcome
 
     def decide(self, query: Query, system: ConstraintSystem, most_work: float = math.inf) -> Iterator[Outcome]:
         """The answer, and then perhaps a sturdier witness. It runs in this process, with no time limit."""
