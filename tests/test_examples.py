@@ -42,6 +42,8 @@ def test_the_digit_networks_do_their_jobs():
         for name in ("classifier", "detector", "autoencoder")
     )
     assert np.mean(classifier.argmax(axis=1) == labels) > 0.9
+    transformer = InferenceSession(EXAMPLES / "networks" / "transformer.onnx")
+    assert np.mean([transformer.run(None, {"input": image[None]})[0].argmax() for image in images] == labels) > 0.9
     assert np.mean((detector[:, 0] > 0) == (labels == 0)) > 0.98
     assert np.mean(abs(autoencoder - images)) < 0.15
 
