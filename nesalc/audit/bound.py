@@ -159,9 +159,10 @@ class Intervals:
 
         def hand_back(source: int, coefficients: Array) -> None:
             coefficients = coefficients.reshape(-1, *shape)
-            pending[source] = (
-                np.add(coefficients, pending[source], out=coefficients) if source in pending else coefficients
-            )
+            if source in pending:
+                pending[source] += coefficients
+            elif not hints.pushes or coefficients.any():  # A push on one row must not wake all that the others read.
+                pending[source] = coefficients
 
         if goal is not None:
             place, stage = goal[0], stages[goal[0]]

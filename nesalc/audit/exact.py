@@ -14,17 +14,19 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc.audit.operators import INCREASING
-from nesalc.audit.records import Reader, Rejected, index, indices, rationals, require
+from nesalc.audit.records import Reader, Record, Rejected, distinct_indices, index, indices, rationals, require
 from nesalc.audit.rules import range_of
 from nesalc.ir import graph, logic
+from nesalc.ir.build import MUL, SQUARE
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Formula, Input, Node, Output, Select
+from nesalc.ir.nodes import Affine, And, Apply, Atom, Conv, Dense, Formula, Input, Node, Op, Output, Select
 
 # The coefficient of each unknown that has one, and the constant term under `ONE`.
 Form = dict[int, Fraction]
 ONE = -1
 
-_MOST_FACTS = 2**22
+_SIGNS = (-1, 0, 1)
+_MOST_FACTS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,16 @@ def _constant(value: float) -> Form:
     return {ONE: Fraction(value)}
 
 
+def _sum(left: Form, right: Form) -> Form:
+    return combination([(1, left), (1, right)])
+
+
+def _less(left: Form, right: Form) -> Form:
+    return combination([(1, left), (-1, right)])
+
+
 def _at_most(left: Form, right: Form, strict: bool = False) -> Row:
-    return Row(combination([(1, left), (-1, right)]), strict)
+    return Row(_less(left, right), strict)
 
 
 def _equal(left: Form, right: Form) -> list[Fact]:
@@ -139,16 +149,50 @@ class Theory:
                 combination((1, self.form(node, first + each)) for each in range(node.op.width)), _constant(1)
             )
         if name == "sign":
-            return [Choice([[side, *_equal(own, _constant(sign))] for sign, side in _signs(argument)])]
+            return [Choice([_has_sign(argument, sign) + _equal(own, _constant(sign)) for sign in _SIGNS])]
+        if name in ("floor", "round"):
+            start = _sum(own, _constant(0 if name == "floor" else -0.5))
+            return [_at_most(start, argument), _at_most(argument, _sum(start, _constant(1)), strict=name == "floor")]
         if (at_zero := INCREASING.get(name)) is not None:
-            change = dict(_signs(combination([(1, own), (-1, _constant(at_zero))])))
-            return [Choice([[side, change[sign]] for sign, side in _signs(argument)])]
+            return [_same_signs(argument, _less(own, _constant(at_zero)))]
         return []
 
+    def operation(self, unknown: int) -> tuple[Op | None, list[Form]]:
+        """The operator of which the unknown is a result, and its operands at the same place."""
+        node, element = self._element(unknown)
+        if not isinstance(node, Apply) or node.op.width != 1:
+            return None, []
+        return node.op, [self.form(operand, element) for operand in node.operands]
 
-def _signs(form: Form) -> list[tuple[int, Fact]]:
-    """That the form is negative, zero or positive."""
-    return [(-1, _at_most(form, {}, True)), (0, Choice([_equal(form, {})])), (1, _at_most({}, form, True))]
+    def comparison(self, first: int, second: int) -> Choice:
+        """Two results of a strictly increasing operator compare as their arguments do."""
+        (op, one), (other_op, other) = self.operation(first), self.operation(second)
+        require(op is not None and op == other_op and INCREASING.get(op.name) is not None, "they do not compare")
+        return _same_signs(_less(one[0], other[0]), _less({first: Fraction(1)}, {second: Fraction(1)}))
+
+    def product(self, unknown: int, p: Fraction, q: Fraction) -> Choice:
+        """If the unknown is a b, then (a - p)(b - q) is linear in it, and has the sign of its factors' product."""
+        op, operands = self.operation(unknown)
+        require(op in (MUL, SQUARE), "the unknown is no product")
+        a, b = _less(operands[0], {ONE: p}), _less(operands[-1], {ONE: q})
+        whole = combination([(1, {unknown: Fraction(1)}), (-q, a), (-p, b), (-p * q, _constant(1))])
+        signs = [(s, t) for s in (-1, 1) for t in (-1, 1)]
+        zeros = [_has_sign(factor, 0) + _has_sign(whole, 0) for factor in (a, b)]
+        return Choice(zeros + [_has_sign(a, s) + _has_sign(b, t) + _has_sign(whole, s * t) for s, t in signs])
+
+    def gap(self, unknown: int, number: Fraction) -> Choice:
+        """A result of `floor` or `round` is whole, so it is not between two neighbouring whole numbers."""
+        op, own, below = self.operation(unknown)[0], {unknown: Fraction(1)}, Fraction(math.floor(number))
+        require(op is not None and op.name in ("floor", "round"), "the unknown is not known to be whole")
+        return Choice([[_at_most(own, {ONE: below})], [_at_most({ONE: below + 1}, own)]])
+
+
+def _has_sign(form: Form, sign: int) -> list[Fact]:
+    return [Row(combination([(-sign, form)]), strict=True)] if sign else _equal(form, {})
+
+
+def _same_signs(one: Form, other: Form) -> Choice:
+    return Choice([_has_sign(one, sign) + _has_sign(other, sign) for sign in _SIGNS])
 
 
 def _row_of(node: Node, element: int) -> list[tuple[Node, Array, Exact]]:
@@ -168,6 +212,22 @@ def _row_of(node: Node, element: int) -> list[tuple[Node, Array, Exact]]:
     return [(node.operand, columns, node.weight.reshape(-1)[taps])]
 
 
+def lemma(theory: Theory, record: Record) -> list[Fact]:
+    """Facts that are true at every input."""
+    unknowns = distinct_indices(record["unknowns"], theory.unknowns).tolist()
+    match record["step"]:
+        case "define":
+            return [fact for unknown in unknowns for fact in theory.definition(unknown)]
+        case "compare":
+            first, second = unknowns
+            return [theory.comparison(first, second)]
+        case "multiply":
+            return [theory.product(unknowns[0], *rationals(record["numbers"], 2).fractions())]
+        case "whole":
+            return [theory.gap(unknowns[0], *rationals(record["numbers"], 1).fractions())]
+    raise Rejected("there is no such step")
+
+
 def check(formula: Formula, reader: Reader) -> None:
     """Each open branch is a number of the current facts, which it shares, and those that its option adds."""
     theory, facts = Theory(formula), list[Fact]()
@@ -175,17 +235,15 @@ def check(formula: Formula, reader: Reader) -> None:
     while branches:
         shared, added = branches.pop()
         facts[shared:] = added
-        while (record := next(reader))["step"] == "define":
-            for unknown in indices(record["unknowns"], theory.unknowns).tolist():
-                facts += theory.definition(unknown)
-                require(len(facts) + len(branches) <= _MOST_FACTS, "there are too many facts")
+        while (record := next(reader))["step"] not in ("choose", "sum"):
+            facts += lemma(theory, record)
+            require(len(facts) <= _MOST_FACTS, "there are too many facts")
         if record["step"] == "choose":
             if not isinstance(choice := facts[index(record["fact"], len(facts))], Choice):
                 raise Rejected("the fact is no choice")
             branches += [(len(facts), option) for option in reversed(choice.options)]
             require(len(facts) + len(branches) <= _MOST_FACTS, "there are too many facts")
         else:
-            require(record["step"] == "sum", "there is no such step")
             rows = [facts[position] for position in indices(record["facts"], len(facts))]
             _check_sum(rows, rationals(record["multipliers"], len(rows)).fractions())
 

@@ -12,10 +12,10 @@ from nesalc.audit.formulas import asserted_atoms, limits, linear_rows, variables
 from nesalc.audit.maps import Map
 from nesalc.audit.operators import Relu
 from nesalc.audit.records import MOST_ELEMENTS, require
-from nesalc.audit.stages import RELU, Link, Lowering, Stage
+from nesalc.audit.stages import Link, Lowering, Stage
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Affine, And, Apply, Atom, Formula, Input, Node, Op, Or
+from nesalc.ir.nodes import Affine, And, Atom, Formula, Input, Node, Or
 
 _MOST_CASES = 512  # From a product of disjunctions.
 _MOST_STAGES_ADDED = 2**12
@@ -67,7 +67,7 @@ class Model:
     def subtract_twin(self, first: int, second: int) -> None:
         """Let the second stage be what it adds to the first: relu(a + gap) - relu(a). Its readers read both."""
         links, bias = self._gap(first, second)
-        self.stages[second] = Stage(_merged(links), bias, RELU, twin=first)
+        self.stages[second] = Stage(_merged(links), bias, build.RELU, twin=first)
         for place, stage in enumerate(self.stages):
             require(stage.twin != second and (stage.larger_of or [0])[0] != second, "the stage's own result is needed")
             if extra := [(first, link) for source, link in stage.links if source == second]:
@@ -78,7 +78,7 @@ class Model:
         gap = self.add(Stage(*self._gap(first, second)))
         size = self.stages[gap].size
         plus, zero = Map.picking(np.arange(size), size), np.zeros((size, 1))
-        rise = self.add(Stage(((gap, plus),), zero, RELU))
+        rise = self.add(Stage(((gap, plus),), zero, build.RELU))
         self.add(Stage(((second, plus), (first, -plus), (rise, -plus)), zero, highest=0))
         self.add(Stage(((second, -plus), (first, plus), (rise, -plus), (gap, plus)), zero, highest=0))
 
@@ -189,6 +189,6 @@ def _margin(formula: Formula, done: dict[Formula, Node]) -> Node:
             values, every = formula.node, formula.every
         else:
             values, every = build.concat([_margin(part, done) for part in formula.parts]), isinstance(formula, And)
-        largest = Apply(Op("max", width=values.size, reduces=True), (values if every else build.negate(values),))
+        largest = build.largest(values if every else build.negate(values), values.size)
         done[formula] = largest if every else build.negate(largest)
     return done[formula]

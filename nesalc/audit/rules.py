@@ -6,7 +6,6 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc.audit.operators import ANYTHING, INCREASING, RANGES, Range
-from nesalc.audit.stages import SQUARE
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import FALSE, TRUE, And, Apply, Atom, Formula, Node
@@ -126,7 +125,7 @@ def _is_absolute(node: Node) -> bool:
 
 
 def _is_square(node: Node) -> bool:
-    return isinstance(node, Apply) and node.op == SQUARE
+    return isinstance(node, Apply) and node.op == build.SQUARE
 
 
 def _boxes_of_norm(part: Formula) -> list[Formula]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -17,12 +16,12 @@ from nesalc.audit.maps import Map
 from nesalc.audit.operators import Operator, ReluDifference
 from nesalc.audit.records import Rejected
 from nesalc.ir import build, graph
+from nesalc.ir.build import MUL, RELU, SQUARE
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Op, Output
 
 Link = tuple[int, Map]
 
-RELU, SQUARE = Op("relu"), Op("power", (Fraction(2),))
 _WIDEST_PAIRWISE = 64  # A softmax of differences takes the square of its width in values.
 
 
@@ -166,6 +165,6 @@ class Lowering:
         places = np.arange(size)
         left = Map.of_entries(places, places, 1, (2 * size, size))
         right = Map.of_entries(size + places, places // width, 1, (2 * size, len(runs)))
-        products = self._add(self._sum([(source, left), (scales, right)], Op("mul")))
+        products = self._add(self._sum([(source, left), (scales, right)], MUL))
         limit = math.nextafter(math.sqrt(width), math.inf) if epsilon > 0 else math.inf
         return self._add(replace(self._sum([self._picking(products, places)]), lowest=-limit, highest=limit))

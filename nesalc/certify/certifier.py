@@ -10,7 +10,7 @@ import numpy as np
 
 from nesalc.audit import formulas
 from nesalc.audit.check import Auditor
-from nesalc.audit.records import VERSION, Rejected
+from nesalc.audit.records import Rejected
 from nesalc.certify.prover import Prover
 from nesalc.certify.script import Script, as_read, stored_rationals
 from nesalc.data.files import write_atomically
@@ -65,9 +65,7 @@ class Certifier:
         return True
 
     def _write(self, formula: Formula, proof: Script) -> int:
-        script = Script()
-        script.write("certificate", version=VERSION, formula=formula.key.hex())
-        content = script.extend(proof).packed()
+        content = proof.as_certificate(formula)
         write_atomically(self._auditor.path(formula), content)
         return len(content)
 

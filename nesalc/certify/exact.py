@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise, product
 
 import numpy as np
 
-from nesalc.audit.exact import ONE, Choice, Fact, Row, Theory
-from nesalc.certify.script import Attempt, Script, stored_rationals
-from nesalc.certify.simplex import Conflict, Simplex
+from nesalc.audit.exact import ONE, Choice, Fact, Row, Theory, lemma
+from nesalc.audit.operators import INCREASING
+from nesalc.audit.records import Record
+from nesalc.certify.script import Attempt, Script, as_read, stored_rationals
+from nesalc.certify.simplex import Conflict, Number, Simplex
+from nesalc.ir.build import MUL, SQUARE
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Formula
+from nesalc.ir.nodes import Formula, Op
 
-_DEEPEST = 400  # Python's stack holds two frames for each level.
+_DEEPEST = 250  # Python's stack holds up to three frames for each level.
+_PRODUCT_DEPTH = 20  # What a plane on a product counts as, since ever more of them may get nowhere.
 _MOST_AT_ONCE = 400  # Up to so many unknowns are defined before any split. Beyond, layers are added as needed.
 
 
 @dataclass(frozen=True)
-class _Definitions:
-    unknowns: list[int]
+class _Lemma:
+    record: Record
+    facts: list[Fact]
     then: _Proof
 
 
@@ -29,7 +36,7 @@ class _Split:
     options: list[_Proof]
 
 
-_Proof = _Definitions | _Split | Conflict
+_Proof = _Lemma | _Split | Conflict
 # Returns a proof and the facts that it needs, or None if there is none.
 _Search = Generator[None, None, tuple[_Proof, set[Fact]] | None]
 
@@ -49,7 +56,7 @@ def prove_exactly(formula: Formula) -> Attempt:
         return None
     script = Script()
     script.write("exact")
-    _write(found[0], facts, theory, script)
+    _write(found[0], facts, script)
     return script
 
 
@@ -86,10 +93,12 @@ class _ExactSearch:
                 return None
             proof, used = found
             needed = [unknown for unknown, each in definitions.items() if not used.isdisjoint(each)]
-            return (_Definitions(needed, proof) if needed else proof), used.difference(added)
+            kept = [fact for unknown in needed for fact in definitions[unknown]]
+            return (_Lemma(_record("define", needed), kept, proof) if needed else proof), used.difference(added)
         if broken is None:
-            return None
+            return (yield from self._add_lemma(facts, defined, depth))
         proofs, all_used = [], set[Fact]([broken])
+        facts = [fact for fact in facts if fact is not broken]
         for option in broken.options:
             if (found := (yield from self.refute(option, facts, defined, depth))) is None or found[1].isdisjoint(
                 option
@@ -98,6 +107,37 @@ class _ExactSearch:
             proofs.append(found[0])
             all_used |= found[1].difference(option)
         return _Split(broken, proofs), all_used
+
+    def _add_lemma(self, facts: list[Fact], defined: frozenset[int], depth: int) -> _Search:
+        """The solution meets all facts so far, so look for one about a product, a curve or a step that it breaks."""
+        for record in self._lemmas(sorted(defined)):
+            added = lemma(self._theory, as_read(record))
+            if not all(map(self._holds, added)):
+                cost = _PRODUCT_DEPTH if record["step"] == "multiply" else 0
+                found = yield from self.refute(added, facts, defined, depth + cost)
+                if found is None or found[1].isdisjoint(added):
+                    return found
+                return _Lemma(record, added, found[0]), found[1].difference(added)
+        return None
+
+    def _lemmas(self, unknowns: list[int]) -> Iterator[Record]:
+        value_of, curves, products = self._simplex.value_of, dict[Op, list[tuple[Number, int]]](), []
+        for unknown in unknowns:
+            op, operands = self._theory.operation(unknown)
+            if op in (MUL, SQUARE):
+                products.append((unknown, operands[0], operands[-1]))
+            elif op is not None and op.name in ("floor", "round"):
+                value, infinitesimal = value_of({unknown: Fraction(1)})
+                yield _record("whole", [unknown], [value - (value.denominator == 1 and infinitesimal < 0)])
+            elif op is not None and INCREASING.get(op.name) is not None:
+                curves.setdefault(op, []).append((value_of(operands[0]), unknown))
+        for members in curves.values():
+            yield from (_record("compare", sorted([one, other])) for (_, one), (_, other) in pairwise(sorted(members)))
+        # The corners of a product's box give McCormick's planes. A plane at the solution itself is a last resort.
+        for unknown, a, b in products:
+            corners = product(self._simplex.limits_of(a), self._simplex.limits_of(b))
+            yield from (_record("multiply", [unknown], corner) for corner in corners)
+        yield from (_record("multiply", [unknown], [value_of(a)[0], value_of(b)[0]]) for unknown, a, b in products)
 
     def _undefined(self, facts: list[Fact], defined: frozenset[int]) -> list[int]:
         """Those that the facts mention and, while they are few, those that their definitions mention. Inputs first."""
@@ -108,6 +148,11 @@ class _ExactSearch:
             found |= layer
             facts = [fact for unknown in layer for fact in self._theory.definition(unknown)]
         return sorted(found)
+
+
+def _record(step: str, unknowns: list[int], numbers: Sequence[Fraction] = ()) -> Record:
+    stored = {"numbers": stored_rationals(Exact.of(list(numbers)))} if numbers else {}
+    return {"step": step, "unknowns": np.array(unknowns), **stored}
 
 
 def _mentioned(facts: list[Fact]) -> set[int]:
@@ -122,16 +167,14 @@ def _mentioned(facts: list[Fact]) -> set[int]:
     return unknowns - {ONE}
 
 
-def _write(proof: _Proof, facts: list[Fact], theory: Theory, script: Script) -> None:
-    if isinstance(proof, _Definitions):
-        script.write("define", unknowns=np.array(proof.unknowns))
-        _write(
-            proof.then, facts + [fact for each in proof.unknowns for fact in theory.definition(each)], theory, script
-        )
+def _write(proof: _Proof, facts: list[Fact], script: Script) -> None:
+    if isinstance(proof, _Lemma):
+        script.append(proof.record)
+        _write(proof.then, facts + proof.facts, script)
     elif isinstance(proof, _Split):
         script.write("choose", fact=facts.index(proof.choice))
         for option, inner in zip(proof.choice.options, proof.options, strict=True):
-            _write(inner, facts + option, theory, script)
+            _write(inner, facts + option, script)
     else:
         positions = {fact: position for position, fact in enumerate(facts)}
         whole = Exact(Exact.of(list(proof.values())).integers()[0], 1)

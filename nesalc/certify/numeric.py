@@ -6,7 +6,6 @@ from itertools import chain
 
 import numpy as np
 
-from nesalc.audit.stages import RELU
 from nesalc.audit.tree import Visit
 from nesalc.bounds.dual import Pace
 from nesalc.certify.boxes import prove_by_boxes
@@ -17,6 +16,7 @@ from nesalc.certify.script import Attempt
 from nesalc.certify.sweep import bound_rows, instability, sweep
 from nesalc.certify.twins import twins_of
 from nesalc.certify.work import RecordedVisit, Work
+from nesalc.ir.build import RELU
 from nesalc.ir.nodes import Formula
 
 _FEW_VARIABLES = 8  # Up to here, splitting the box is the best search.
@@ -42,10 +42,10 @@ def prove_by_bounds(formula: Formula) -> Attempt:
     runners, wait = [], _HEAD_START * has_few_variables
     if twins:
         search = prove_by_boxes if box.size <= _SOME_VARIABLES else _prove_at_once
-        runners.append(Runner(search(Work(formula, twins)), 6 if has_few_variables else 1))
+        runners.append(Runner("twins", search(Work(formula, twins)), 6 if has_few_variables else 1))
     if box.size <= _SOME_VARIABLES:
-        runners.append(Runner(prove_by_boxes(work.fork()), wait=wait * bool(twins)))
-    runners.append(Runner(_prove_from_root(work, twins, has_few_variables, runners), wait=wait))
+        runners.append(Runner("boxes", prove_by_boxes(work.fork()), wait=wait * bool(twins)))
+    runners.append(Runner("the whole box", _prove_from_root(work, twins, has_few_variables, runners), wait=wait))
     return (yield from race(runners))
 
 
@@ -93,11 +93,11 @@ def _prove_from_root(
     if unstable <= _FEW_NEURONS and all(stage.op in (None, RELU) for stage in model.stages):
         from nesalc.certify.programs import prove_by_programs
 
-        runners.append(Runner(prove_by_programs(work.fork(), twins), 24 if is_coupled else 1))
+        runners.append(Runner("linear programs", prove_by_programs(work.fork(), twins), 24 if is_coupled else 1))
     if not has_few_variables:
-        runners.append(Runner(AuditedNeurons(work.fork(), mirror).attempt()))
+        runners.append(Runner("neurons", AuditedNeurons(work.fork(), mirror).attempt()))
         if 0 < mirror.root.tightening_cost <= _CHEAP_TIGHTENING:
-            runners.append(Runner(AuditedTightening(work.fork(), mirror).attempt(), 6))
+            runners.append(Runner("tightening", AuditedTightening(work.fork(), mirror).attempt(), 6))
     return None
 
 

@@ -47,9 +47,9 @@ class Prover:
         neurons = sum(term.size for term in terms if isinstance(term, Apply))
         is_small, is_tiny = weights <= _MOST_EXACT_WEIGHTS, neurons <= _TINY_NEURONS and weights <= _TINY_WEIGHTS
         is_likely = is_tiny or (is_small and self._expects_tie)
-        runners = [Runner(self._divide(formula, owners, allowance), wait=_HEAD_START * is_likely)]
+        runners = [Runner("bounds", self._divide(formula, owners, allowance), wait=_HEAD_START * is_likely)]
         if is_small:
-            runners.append(Runner(prove_exactly(formula), *((6, 0) if is_likely else (0.05, _HEAD_START))))
+            runners.append(Runner("rationals", prove_exactly(formula), *((6, 0) if is_likely else (0.05, _HEAD_START))))
         found = yield from race(runners)
         if found is None and not is_small:
             found = yield from prove_exactly(formula)

@@ -1,19 +1,24 @@
 """Several attempts at one proof, by turns."""
 
+import logging
 import math
 import time
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from nesalc.certify.script import Attempt
+from nesalc.audit.records import Rejected
+from nesalc.certify.script import Attempt, Script
 
 _SHORTEST_TURN = 0.02
 _LEADER_WEIGHT = 6
 
+_LOG = logging.getLogger(__name__)
+
 
 @dataclass(eq=False)
 class Runner:
+    name: str
     attempt: Attempt
     weight: float = 1.0
     wait: float = 0.0  # It starts once the others have had about so many seconds.
@@ -30,7 +35,7 @@ class Runner:
 
 def race(runners: list[Runner]) -> Attempt:
     """The one that promises to finish first gets most of the time. An attempt may add runners to the list."""
-    total = 0.0
+    total, rejection = 0.0, None
     while runners:
         started = [each for each in runners if each.wait <= total] or runners
         leader = min(started, key=lambda each: each.time_to_finish)
@@ -41,8 +46,13 @@ def race(runners: list[Runner]) -> Attempt:
             try:
                 proved = next(runner.attempt)
             except StopIteration as end:
-                if end.value is not None:
-                    return end.value  # type: ignore[no-any-return]
+                _LOG.debug("%s: %s", runner.name, "gave up" if end.value is None else "proved")
+                if isinstance(end.value, Script):
+                    return end.value
+                runners.remove(runner)
+                break
+            except Rejected as error:  # It has met an unknown operator or a limit of the auditor's.
+                rejection = error
                 runners.remove(runner)
                 break
             seconds += time.monotonic() - start
@@ -50,4 +60,6 @@ def race(runners: list[Runner]) -> Attempt:
         runner.spent.append(runner.spent[-1] + seconds)
         runner.proved.append(proved)
         total += seconds
+    if rejection is not None:
+        raise rejection
     return None

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from nesalc.audit.bound import Hints
-from nesalc.audit.records import Record
+from nesalc.audit.records import VERSION, Record
 from nesalc.ir.exact import Array, Exact
+from nesalc.ir.nodes import Formula
 
 
 class Script:
@@ -38,8 +39,10 @@ class Script:
         self._chunks += other._chunks
         return self
 
-    def packed(self) -> bytes:
-        return gzip.compress(b"".join(self._chunks), compresslevel=4, mtime=0)
+    def as_certificate(self, formula: Formula) -> bytes:
+        whole = Script()
+        whole.write("certificate", version=VERSION, formula=formula.key.hex())
+        return gzip.compress(b"".join(whole.extend(self)._chunks), compresslevel=4, mtime=0)
 
 
 # A search for a proof. It yields the share that it has proved so far, and returns its records, or None if it gives up.

@@ -55,15 +55,23 @@ class Simplex:
                 self._limits[key] = earlier
 
     def satisfies(self, row: Row) -> bool:
-        value = self._value_of(row.form)
+        value = self.value_of(row.form)
         return value < _ZERO if row.strict else value <= _ZERO
 
-    def _value_of(self, form: Form) -> Number:
+    def value_of(self, form: Form) -> Number:
         total = form.get(ONE, Fraction(0)), Fraction(0)
         for variable, factor in form.items():
             if variable in self._values:
                 total = _plus(total, _times(factor, self._values[variable]))
         return total
+
+    def limits_of(self, form: Form) -> list[Fraction]:
+        """The values at which rows that have been assumed limit the form."""
+        if form.keys() <= {ONE}:
+            return []
+        variable, factor = self._place(Row(form))
+        limits = ((side, self._limits.get((variable, side))) for side in (1, -1))
+        return [factor * side * limit.value[0] + form.get(ONE, 0) for side, limit in limits if limit is not None]
 
     def assume(self, row: Row) -> Conflict | None:
         if row.form.keys() <= {ONE}:
@@ -99,7 +107,7 @@ class Simplex:
             equation = {each: int(value * scale) for each, value in form.items()} | {slack: -scale}
             for basic in form.keys() & self._equations.keys():
                 equation = _eliminated(equation, basic, self._equations[basic])
-            self._equations[slack], self._values[slack] = equation, self._value_of(form)
+            self._equations[slack], self._values[slack] = equation, self.value_of(form)
         return self._slacks[key]
 
     def _exceeds(self, variable: int, side: int) -> bool:

@@ -33,10 +33,13 @@ def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Arr
     """Yields each stage, the values [count, branches] bounded in it, and their bounds' slopes on the variables."""
     state = visit.state
     step = max(1, columns_at_once(state) // 2)
+    for place in range(1, len(state.model.stages)) if visit.ball else ():  # The ball's row is in the last stage.
+        visit.propagate(place)
     for place, stage in enumerate(state.model.stages[1:], 1):
         visit.propagate(place)
-        # Intervals are already exact for a stage that reads only the variables.
-        if not (narrows and stage.operator is not None and any(source for source, _ in stage.links)):
+        # On a box, intervals are already exact for a stage that reads only the variables.
+        is_loose = any(source for source, _ in stage.links) if visit.ball is None else place != visit.ball.place
+        if not (narrows and stage.operator is not None and is_loose):
             continue
         scores = instability(state, place)
         # All branches bound equally many values, so a few keep some intervals.

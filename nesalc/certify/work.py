@@ -10,6 +10,7 @@ from nesalc.audit.bound import Hints, Linear, Observer
 from nesalc.audit.model import Model
 from nesalc.audit.records import Record
 from nesalc.audit.tree import Tree, Visit, add_cuts
+from nesalc.certify.balls import BallRow
 from nesalc.certify.script import Script, stored_hints
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Formula
@@ -18,8 +19,8 @@ from nesalc.ir.nodes import Formula
 class RecordedVisit:
     """Nothing reaches the tree or the script until `Work.leave`, so a visit that gains nothing costs no bytes."""
 
-    def __init__(self, numbers: Array, state: Visit) -> None:
-        self.numbers, self.state = numbers, state
+    def __init__(self, numbers: Array, state: Visit, ball: BallRow | None) -> None:
+        self.numbers, self.state, self.ball = numbers, state, ball
         self.records: list[Record] = [{"step": "visit", "branches": numbers}]
 
     def propagate(self, place: int) -> None:
@@ -31,7 +32,7 @@ class RecordedVisit:
             self.records.append({"step": "propagate", "stages": np.array([place])})
 
     def narrow(self, place: int, goals: Array, hints: Hints | None = None) -> Linear:
-        hints = hints or Hints()
+        hints = self._with_ball(hints or Hints(), len(goals), (place, goals))
         self.records.append({"step": "narrow", "stage": int(place), "goals": goals, **stored_hints(hints)})
         return self.state.narrow(place, goals, in_doubles(hints))
 
@@ -40,10 +41,16 @@ class RecordedVisit:
         return self.state.clip(rows, observe)
 
     def refute(self, hints: Hints) -> Array:
+        hints = self._with_ball(hints, 1, None)
         values = self.state.refute(in_doubles(hints))
         if (values > 0).any():
             self.records.append({"step": "refute", **stored_hints(hints)})
         return values
+
+    def _with_ball(self, hints: Hints, columns: int, goal: tuple[int, Array] | None) -> Hints:
+        if self.ball is None or self.ball.place in hints.turns:
+            return hints
+        return self.ball.added_to(hints, self.state.bound(columns, in_doubles(hints), goal).slopes, self.state)
 
     @property
     def are_closed(self) -> Array:
@@ -62,7 +69,7 @@ class Work:
         self.model, self.script = Model(formula), Script()
         for pair in twins or []:
             self.model.subtract_twin(*pair)
-        self.tree = Tree(self.model)
+        self.tree, self.ball = Tree(self.model), BallRow.of(self.model)
         self.script.write("bounds", twins=np.array(twins or [], int).reshape(-1, 2))
 
     def fork(self) -> Work:
@@ -79,7 +86,7 @@ class Work:
 
     def visit(self, numbers: Array | int) -> RecordedVisit:
         numbers = np.atleast_1d(numbers)
-        return RecordedVisit(numbers, self.tree.visit(numbers))
+        return RecordedVisit(numbers, self.tree.visit(numbers), self.ball)
 
     def leave(self, visit: RecordedVisit) -> Array:
         """Returns which branches are closed."""

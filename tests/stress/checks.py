@@ -187,6 +187,7 @@ _ALL = {
     **{name: partial(_check, backend=name) for name in BACKEND_NAMES},
     "bounds": _bounds_alone,
     "siblings": partial(_check, slacks=["1e-9", "-1e-9"]),
+    "certify": partial(_check, certify=True),
     "cegar": partial(_check, cegar=True),
     "cegar-random": _cegar_on_random_inputs,
     "merging": _merging,
