@@ -11,6 +11,7 @@ from nesalc.ir.exact import Shape
 from nesalc.ir.query import Call, Clause, Instance, Place, Query, Trajectory
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import curves, shaping
+from nesalc.semantics.builtins import Builtin
 from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.evaluate import Evaluator, any_value
 from nesalc.semantics.family import Assignment
@@ -113,17 +114,20 @@ class InstanceBuilder:
 
     def _inferred_shape(self, name: ast.Name, scope: Scope) -> Shape:
         for call in self._node.walk():
-            if isinstance(call, ast.NetworkCall):
-                callee = call.network
-            elif isinstance(call, ast.Call) and isinstance(scope.values.get(call.function.text), NamedNetwork | None):
-                callee = call.function
-            else:
+            if not isinstance(call, ast.NetworkCall | ast.Call):
                 continue
-            for position, argument in enumerate(call.arguments):
+            callee, arguments = call.network if isinstance(call, ast.NetworkCall) else call.function, call.arguments
+            function = scope.values.get(callee.text)
+            if isinstance(function, Builtin) and function.loop and isinstance(step := arguments[0], ast.Name):
+                function, arguments = scope.values.get(step.text), arguments[1:2]
+            for position, argument in enumerate(arguments):
                 while isinstance(argument, ast.Group):
                     argument = argument.inner
                 if isinstance(argument, ast.Name) and argument.text == name.text:
-                    return self._network(callee, call, scope).network.inputs[position].shape
+                    if isinstance(call, ast.NetworkCall) or function is None:
+                        function = self._network(callee, call, scope)
+                    if isinstance(function, NamedNetwork):
+                        return function.network.inputs[position].shape
         message = f"the shape of `{name.text}` is unknown, since no network is called directly on it"
         raise self._source.error(name, message, f"write `{name.text}: real[n]`, or `{name.text}: real` for a number")
 

@@ -4,6 +4,7 @@ import pytest
 
 from nesalc.ir import graph
 from nesalc.ir.nodes import Affine
+from tests.support.models import write_dense
 from tests.support.programs import errors, instances_of, is_true, value_at
 
 NETWORK = 'network f = "net.onnx" def g(x) = f(x)[:2] - [1, 0] '
@@ -70,3 +71,9 @@ def test_a_network_on_constants_is_a_constant(folder):
 def test_misuse(folder, expression, message):
     (error,) = errors(f"{NETWORK} {PUSHED} property p(x: real[2]): {{ true }} {{ {expression} > 0 }}", folder)
     assert message in error.message
+
+
+def test_a_network_as_step_gives_a_bare_input_its_shape(tmp_path):
+    write_dense(tmp_path / "f.onnx", [([[0, 1], [1, 0]], [0, 0])])
+    (instance,) = instances_of('network f = "f.onnx" property p(s): { true } { iterate(f, s, 2) > 0 }', tmp_path)
+    assert instance.query.inputs[0].shape == (2,)

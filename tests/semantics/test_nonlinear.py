@@ -5,6 +5,8 @@ import pytest
 
 from nesalc.analysis.evaluate import evaluate
 from nesalc.ir.box import split_box
+from nesalc.syntax.formatter import format_source
+from nesalc.syntax.source import Source
 from tests.support.programs import compiled, errors, instances_of, is_true
 
 M = np.array([[1.5, -2.5, 3], [-4, 5, 0.5]])
@@ -82,3 +84,7 @@ def test_an_irrational_bound_gives_a_box():
     box, _ = split_box(query.precondition, query.inputs)
     assert 2 < Fraction(box.upper[0]) ** 2 < 2.0001
     assert -2.7183 < box.lower[0] <= -np.e
+
+
+def test_powers_are_formatted():
+    assert format_source(Source("const a=-2**-3**2", "a.nesal")) == "const a = -2 ** -3 ** 2\n"

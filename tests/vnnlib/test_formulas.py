@@ -42,7 +42,7 @@ def expression(choose, names, depth):
     if kind in "vn":
         return choose.choice(names if kind == "v" else NUMBERS)
     operands = [expression(choose, names, depth - 1) for _ in range(choose.randint(1, 3))]
-    return {"*": ["*", choose.choice(NUMBERS), operands[0]], "/": ["/", operands[0], "3"]}.get(kind, [kind, *operands])
+    return {"*": ["*", choose.choice(NUMBERS), *operands], "/": ["/", operands[0], "3"]}.get(kind, [kind, *operands])
 
 
 def bounds(choose, names):

@@ -14,7 +14,7 @@ _CAPABILITIES: dict[tuple[str, ...], tuple[str, ...]] = {
     ("--multiple-input-output-theories", "--multiple-inputs-output-theories"): ("SIO", "MIO"),
     ("--multiple-network-theories",): ("SNET", "MENET", "MINET", "MNET"),
     ("--multiple-node-comparison-theories",): ("SNC", "MNC"),
-    ("--arithmetic-complexity-theories",): ("BND", "OUTC", "LIN"),
+    ("--arithmetic-complexity-theories",): ("BND", "OUTC", "LIN", "POLY"),
     ("--optimised-disjunctive-reasoning",): ("true",),
     ("--serialise-assignments",): ("true",),
 }
