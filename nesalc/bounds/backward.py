@@ -6,12 +6,17 @@ the pass itself needs no care.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
-from nesalc.bounds.circuit import Link
 from nesalc.floats.arrays import Arrays
 from nesalc.ir.exact import Array
 from nesalc.ops.definition import Plane
+
+
+class Pullable(Protocol):
+    def pull(self, columns: Array) -> Array:
+        """The product with the transposed matrix."""
+        ...
 
 
 class Band(NamedTuple):
@@ -61,7 +66,7 @@ def accumulate(pending: dict[int, Array], index: int, coefficients: Array) -> No
 
 def backward(
     arrays: Arrays,
-    links: Sequence[tuple[Link, ...]],
+    links: Sequence[Sequence[tuple[int, Pullable]]],
     band_of: Callable[[int, Array], Band],
     on_results: dict[int, Array],
     on_arguments: Mapping[int, Array] | None = None,

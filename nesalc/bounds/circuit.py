@@ -17,17 +17,25 @@ from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Term
+from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, State, Term
 from nesalc.ops.definition import Enclosure, Primitive, Relaxation
 
 # The time that a pass spends on one neuron besides its weights, in multiplications.
 _NEURON_COST = 100
 _CHUNK_ELEMENTS = 2**19
+_LONGEST_COPY = 8  # Rows with more terms are not compared.
 
 
 class Link(NamedTuple):
     source: int
     map: LinearMap
+
+
+class Ball(NamedTuple):
+    """The weighted sum of the variables' squared distances from the centre is at most 1. Both are columns."""
+
+    centre: Array
+    weights: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +48,8 @@ class Stage:
     twin: int | None = None  # The stage is then the difference to that one, as in `twins.Difference`.
     noise: Array | float = 0.0  # How far the true argument may lie from this sum, beyond the rounding of each weight.
     twin_labels: Array | None = None  # A number for each neuron, which it shares with its twins in other stages.
+    is_state: bool = False  # Of a loop.
+    originals: Array | None = None  # For each element of the argument, the first that is always equal to it.
 
     @property
     def labels(self) -> Array:
@@ -71,6 +81,15 @@ class Stage:
         """The places in the argument that these results read."""
         return np.concatenate([neurons + operand * self.results for operand in range(self.arity)])
 
+    def distinct(self, elements: Array) -> Array:
+        """One copy of each."""
+        return elements if self.originals is None else np.unique(self.originals[elements])
+
+    def share_bounds(self, arrays: Arrays, argument: Bounds) -> None:
+        """Give each copy the bounds of its original."""
+        for side in argument if self.originals is not None else ():
+            side[:] = side[arrays.put_indices(np.asarray(self.originals))]
+
     def relax(self, arrays: Arrays, argument: Bounds) -> Relaxation:
         if self.operator is None or self.twin is not None:
             raise TypeError("only the stage of an operator itself can be relaxed alone")
@@ -88,6 +107,7 @@ class Circuit:
 
     stages: tuple[Stage, ...]
     arrays: Arrays = field(default_factory=Arrays)
+    ball: Ball | None = None  # Only points within it count.
 
     def to(self, arrays: Arrays) -> Circuit:
         if arrays == self.arrays:
@@ -108,6 +128,17 @@ class Circuit:
         return [stage.links for stage in self.stages]
 
     @cached_property
+    def image_shapes(self) -> list[set[tuple[int, int, int]]]:
+        """For each stage, how the convolutions that make or read it lay it out."""
+        shapes: list[set[tuple[int, int, int]]] = [set() for _ in self.stages]
+        for index, stage in enumerate(self.stages):
+            for source, linear_map in stage.links:
+                if isinstance(linear_map, Convolution):
+                    shapes[source].add(linear_map.shapes[0])
+                    shapes[index].add(linear_map.shapes[1])
+        return shapes
+
+    @cached_property
     def costs(self) -> list[int]:
         """The time of one pass for one column from each stage down, in multiplications."""
         own = [_NEURON_COST * stage.size + sum(link.map.cost for link in stage.links) for stage in self.stages]
@@ -117,10 +148,15 @@ class Circuit:
     def cost(self) -> int:
         return self.costs[-1]
 
-    def charge(self, columns: float, calls: int, top: int = -1) -> None:
-        """Count a pass up to the stage `top`, with so many calls of the array library for each stage."""
-        products = self.costs[top] * columns * work.MULTIPLICATION * (1 if self.arrays.single else 2)
-        work.charge(products / self.arrays.batch_scale + 1e-6 * calls * (top % len(self.stages)))
+    def charge(self, columns: float, calls: int, top: int = -1, bottom: int = 0) -> None:
+        """Count a pass between two stages, with so many calls of the array library for each stage."""
+        products = (
+            (self.costs[top] - (bottom and self.costs[bottom]))
+            * columns
+            * work.MULTIPLICATION
+            * (1 if self.arrays.single else 2)
+        )
+        work.charge(products / self.arrays.batch_scale + 1e-6 * calls * (top % len(self.stages) - bottom))
 
     @cached_property
     def chunk(self) -> int:
@@ -173,14 +209,40 @@ def build_circuit(
             for source in term.children:
                 if isinstance(source, Affine):
                     place(source)
+        elif isinstance(term, State):
+            stages.append(replace(linear_stage(term.operand), is_state=True))
+            places[term] = len(stages) - 1
         elif isinstance(term, Apply | Difference):
             layer, operands = (term.twin, [term.operand]) if isinstance(term, Difference) else (term, term.operands)
-            stage = linear_stage(build.concat(operands))
+            stage = linear_stage(argument := build.concat(operands))
+            stage = replace(stage, originals=_originals(argument)) if len(operands) > 1 else stage
             label = (labels or {}).get(term)
             stages.append(replace(stage, operator=ops.primitive(layer.op), twin=places.get(layer), twin_labels=label))
             places[term] = len(stages) - 1
     last = linear_stage(rows)
     return Circuit((*stages, last)), places
+
+
+def _originals(argument: Node) -> Array | None:
+    """A product of matrices repeats each factor many times, and one bound serves all its copies."""
+    if not (isinstance(argument, Affine) and argument.terms):
+        return None
+    matrix, _ = argument.side_by_side
+    if (longest := int(matrix.row_counts.max())) > _LONGEST_COPY:
+        return None
+    rows, places = (
+        np.zeros((matrix.height, 2 * longest + 1), int),
+        np.arange(matrix.count) - matrix.row_starts[matrix.rows],
+    )
+    rows[matrix.rows, places], rows[matrix.rows, longest + places] = matrix.columns + 1, matrix.values.ranks()
+    rows[:, -1] = argument.offset.ranks()
+    originals = first_of_equals(rows)
+    return None if (originals == np.arange(len(rows))).all() else originals
+
+
+def first_of_equals(rows: Array) -> Array:
+    _, firsts, groups = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    return np.asarray(firsts[groups.ravel()])
 
 
 def _layer(node: Dense | Conv) -> LinearMap:

@@ -1,14 +1,14 @@
 """A smaller circuit that is equal on one box: stable neurons give way to their planes, and are multiplied out."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from nesalc.bounds import maps
 from nesalc.bounds.backward import Band, accumulate, allowance, backward, per_result
-from nesalc.bounds.circuit import Circuit, Link, Stage
+from nesalc.bounds.circuit import Circuit, Link, Stage, first_of_equals
 from nesalc.bounds.sweep import Sweep
+from nesalc.bounds.windows import Window, tiles
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
@@ -33,15 +33,24 @@ def condense(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> tuple[
     bands = [Band(), *(_stable_band(sweep, index, kept.get(index)) for index in range(1, len(stages) - 1))]
 
     def stage_for(index: int) -> Stage:
-        chunks = np.split(elements[index], range(circuit.chunk, len(elements[index]), circuit.chunk))
-        parts = parallel_map(partial(_multiply_out, sweep, bands, kept, budget, index), chunks, budget)
-        weights, biases, noises = zip(*parts, strict=True)
-        links = []
-        for place, source in enumerate(kept):
-            if source in weights[0] and (weight := np.vstack([chunk[source] for chunk in weights])).any():
-                links.append(Link(place, maps.from_dense(weight)))
-        bias, noise, labels = np.hstack(biases)[:, None], np.hstack(noises)[:, None], stages[index].labels[kept[index]]
-        return replace(stages[index], links=tuple(links), bias=bias, noise=noise, twin_labels=labels)
+        stage, own = stages[index], elements[index]
+        weights = {source: np.zeros((len(own), len(neurons))) for source, neurons in kept.items() if source < index}
+        bias, noise = np.zeros((2, len(own), 1))
+        groups = tiles(circuit, index, own)
+
+        def fill(rows: Array) -> None:
+            window = Window.of(circuit, index, own[rows]) if groups else None
+            for chunk in np.split(rows, range(step := (window.circuit if window else circuit).chunk, len(rows), step)):
+                budget.check()
+                bias[chunk, 0], noise[chunk, 0] = _multiply_out(
+                    sweep, window, bands, kept, index, own[chunk], weights, chunk
+                )
+
+        parallel_map(fill, groups or np.array_split(np.arange(len(own)), -(-len(own) // circuit.chunk)), budget)
+        links = (Link(place, maps.from_dense(weight)) for place, weight in enumerate(weights.values()) if weight.any())
+        originals = None if stage.originals is None else first_of_equals(stage.originals[own])
+        labels = stage.labels[kept[index]]
+        return replace(stage, links=tuple(links), bias=bias, noise=noise, twin_labels=labels, originals=originals)
 
     smaller = (Stage((), np.zeros((sizes[0], 1))), *map(stage_for, list(kept)[1:]))
     bounds = [Bounds(*(circuit.arrays.get(side)[own] for side in sweep.bounds[i])) for i, own in elements.items()]
@@ -66,22 +75,37 @@ def _stable_band(sweep: Sweep, index: int, kept: Array | None) -> Band:
 
 
 def _multiply_out(
-    sweep: Sweep, bands: list[Band], kept: dict[int, Array], budget: Budget, index: int, elements: Array
-) -> tuple[dict[int, Array], Array, Array]:
-    """These elements' weights on the kept neurons of each stage, their bias, and the error of both."""
-    budget.check()
-    circuit, arrays, chosen = sweep.circuit, sweep.circuit.arrays, sweep.circuit.arrays.put_indices(elements)
+    sweep: Sweep,
+    window: Window | None,
+    bands: list[Band],
+    kept: dict[int, Array],
+    index: int,
+    elements: Array,
+    weights: dict[int, Array],
+    rows: Array,
+) -> tuple[Array, Array]:
+    """Write these elements' weights on the kept neurons to the `rows` of `weights`. It gives their bias and noise."""
+    circuit, arrays = window.circuit if window else sweep.circuit, sweep.circuit.arrays
     circuit.charge(len(elements), calls=25, top=index - 1)
-    seeds, weights = {0: arrays.zeros(circuit.stages[0].size, len(elements))}, {}
+    chosen = arrays.put_indices(np.searchsorted(window.elements[index], elements) if window else elements)
+    seeds = {0: arrays.zeros(circuit.stages[0].size, len(elements))}
     for source, linear_map in circuit.stages[index].links:
         accumulate(seeds, source, linear_map.rows(chosen))
 
+    def record(source: int, coefficients: Array) -> None:
+        if window is None:
+            weights[source][rows] = arrays.get(coefficients[arrays.put_indices(kept[source])]).T
+            return
+        _, columns, places = np.intersect1d(kept[source], window.results[source], True, return_indices=True)
+        weights[source][np.ix_(rows, columns)] = arrays.get(coefficients[arrays.put_indices(places)]).T
+
     def band_of(source: int, coefficients: Array) -> Band:
         if source in kept:
-            weights[source] = arrays.get(coefficients[arrays.put_indices(kept[source])]).T
-        return bands[source]
+            record(source, coefficients)
+        return window.band(source, bands[source]) if window else bands[source]
 
     linear = backward(arrays, circuit.links, band_of, seeds, biases=[stage.bias for stage in circuit.stages])
-    weights[0] = arrays.get(linear.slopes).T
-    bias, noise = linear.offset + circuit.stages[index].bias[chosen, 0], linear.slack + sweep.errors[index][chosen, 0]
-    return weights, arrays.get(bias), arrays.get(noise) * (1 + max(circuit.rounding))
+    record(0, linear.slopes)
+    bias = linear.offset + circuit.stages[index].bias[chosen, 0]
+    noise = linear.slack + sweep.errors[index][arrays.put_indices(elements), 0]
+    return arrays.get(bias), arrays.get(noise) * (1 + max(sweep.circuit.rounding))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,14 @@ class LinearMap(ABC):
     @abstractmethod
     def entries(self) -> tuple[Array, Array, Array]:
         """Rows, columns and values."""
+
+    @abstractmethod
+    def reach(self, rows: Array) -> Array:
+        """For each column, whether these rows may read it."""
+
+    @abstractmethod
+    def between(self, rows: Array, columns: Array) -> LinearMap:
+        """A part of the matrix. For a convolution, both are rectangles of pixels with all their channels."""
 
     @abstractmethod
     def to(self, arrays: Arrays) -> LinearMap:
@@ -69,6 +77,12 @@ class Matrix(LinearMap):
     def entries(self) -> tuple[Array, Array, Array]:
         rows, columns = np.nonzero(self.weight)
         return rows, columns, self.weight[rows, columns]
+
+    def reach(self, rows: Array) -> Array:
+        return np.array((self.weight[rows] != 0).any(0).tolist(), bool)
+
+    def between(self, rows: Array, columns: Array) -> LinearMap:
+        return self if (len(rows), len(columns)) == self.weight.shape else Matrix(self.weight[rows][:, columns])
 
     def to(self, arrays: Arrays) -> LinearMap:
         return Matrix(arrays.put(self.weight))
@@ -106,6 +120,12 @@ class SparseMatrix(LinearMap):
     def entries(self) -> tuple[Array, Array, Array]:
         entries = self.matrix.tocoo()
         return entries.row, entries.col, entries.data
+
+    def reach(self, rows: Array) -> Array:
+        return np.bincount(self.matrix[rows].indices, minlength=self.matrix.shape[1]) > 0
+
+    def between(self, rows: Array, columns: Array) -> LinearMap:
+        return SparseMatrix(self.matrix[rows][:, columns], self.arrays)
 
     def to(self, arrays: Arrays) -> LinearMap:
         return SparseMatrix(self.matrix, arrays)
@@ -146,6 +166,31 @@ class Convolution(LinearMap):
     def entries(self) -> tuple[Array, Array, Array]:
         row, column, tap = self.geometry.entries()
         return (*((column, row) if self.transposed else (row, column)), self.weight.ravel()[tap])
+
+    @property
+    def shapes(self) -> tuple[tuple[int, int, int], ...]:
+        """Of the image that it reads, and of the one that it makes."""
+        return (self.geometry.source, self.geometry.target)[:: -1 if self.transposed else 1]
+
+    def reach(self, rows: Array) -> Array:
+        read, made = self.shapes
+        flat = replace(
+            self.geometry, source=(1, *self.geometry.source[1:]), target=(1, *self.geometry.target[1:]), groups=1
+        )
+        pixels = np.bincount(rows % (made[1] * made[2]), minlength=made[1] * made[2])[:, None] * 1.0
+        reached = (flat.apply if self.transposed else flat.adjoint)(np.ones((1, 1, *flat.kernel)), pixels)
+        return np.tile(reached[:, 0] > 0, read[0])
+
+    def between(self, rows: Array, columns: Array) -> LinearMap:
+        whole, corners, shapes = self.geometry, [], []
+        for chosen, shape in zip(
+            (rows, columns) if self.transposed else (columns, rows), (whole.source, whole.target), strict=True
+        ):
+            first, last = np.transpose(np.unravel_index(chosen[[0, -1]], shape))
+            corners.append(first[1:])
+            shapes.append(tuple((last - first + 1).tolist()))
+        down, across = (whole.padding + corners[0] - corners[1] * whole.strides).tolist()
+        return replace(self, geometry=replace(whole, source=shapes[0], target=shapes[1], padding=(down, across)))
 
     def to(self, arrays: Arrays) -> LinearMap:
         return Convolution(arrays.put(self.weight), self.geometry, self.transposed, arrays)

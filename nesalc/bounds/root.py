@@ -57,7 +57,7 @@ class Root:
     @cached_property
     def first_layer(self) -> FirstLayer | None:
         """Its unstable neurons, if cuts would bound them better."""
-        if STAGE not in self.unstable:
+        if STAGE not in self.unstable or self.circuit.ball is not None:
             return None
         errors = self.sweep.circuit.arrays.get(self.sweep.errors[STAGE])
         return FirstLayer.of(self.circuit, self.unstable[STAGE], self.bounds[0], errors)
@@ -69,7 +69,11 @@ class Root:
     @property
     def tightening_cost(self) -> int:
         """A pass for each unstable neuron that intervals do not bound exactly, in multiplications."""
-        return self.circuit.cost * sum(map(len, list(self.unstable.values())[1:]))
+        return self.circuit.cost * sum(len(self._elements(index)) for index in list(self.unstable)[1:])
+
+    def _elements(self, index: int) -> Array:
+        stage = self.circuit.stages[index]
+        return stage.distinct(stage.elements_of(self.unstable[index]))
 
     def row_bounds(self, budget: Budget) -> Array:
         """Lower bounds on the rows, as a column."""
@@ -96,10 +100,11 @@ class Root:
     def tightened(self, pace: Pace, budget: Budget) -> Root:
         """With each unstable neuron bounded again by planes tilted for it alone."""
         bounds = [Bounds(lower.copy(), upper.copy()) for lower, upper in self.bounds]
-        for index, neurons in list(self.unstable.items())[1:]:
-            step, neurons = max(8, self.circuit.chunk // 4), self.circuit.stages[index].elements_of(neurons)
+        for index in list(self.unstable)[1:]:
+            step, neurons = max(8, self.circuit.chunk // 4), self._elements(index)
             chunks = [neurons[start : start + step] for start in range(0, len(neurons), step)]
             parallel_map(partial(self._tighten, bounds, index, pace, budget), chunks, budget)
+            self.circuit.stages[index].share_bounds(Arrays(), bounds[index])
         return self._with(self.circuit, bounds, budget)
 
     def both_signs(self, index: int, neurons: Array) -> Array:

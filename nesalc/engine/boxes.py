@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nesalc.analysis.interval import batch_intervals
 from nesalc.analysis.region import box_from_rows
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.sweep import Sweep
@@ -16,7 +17,8 @@ from nesalc.floats.rounding import Bounds, in_singles
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 
-_BATCH_NEURONS = 200_000
+_BATCH_OF_A_STAGE, _BATCH_OF_ALL = 32_000, 2**20  # Neurons in all boxes together: for the cache, and for the memory.
+_COARSEST_SINGLE = 3e-5  # A circuit whose sums can lose more starts in double precision.
 _WORK_PER_PROBE = 0.1
 _DEEPEST = 200
 _STRAIGHT = 1e-3  # Over so short a stretch, a curve loses less to its bend than to single precision.
@@ -44,8 +46,11 @@ class BoxSearch(Search[Boxes]):
         self._circuits = {single: circuit.to(Arrays(device, single)) for single in (True, False)}
         self._ends = np.cumsum([stage.size for stage in circuit.stages])
         known, is_open = np.full((self._ends[-1], 1), np.inf, np.float32), np.ones((len(problem.cases), 1), bool)
-        root = Boxes(np.ones(1), np.full(1, -np.inf), *problem.box, -known, known, is_open, np.zeros(1), is_open[0])
-        super().__init__(root, max(8, _BATCH_NEURONS * Arrays(device).batch_scale // int(self._ends[-1])))
+        is_single = np.array([max(self._circuits[True].rounding) < _COARSEST_SINGLE])
+        root = Boxes(np.ones(1), np.full(1, -np.inf), *problem.box, -known, known, is_open, np.zeros(1), is_single)
+        widest = max(stage.size for stage in circuit.stages)
+        batch = min(_BATCH_OF_A_STAGE // widest, _BATCH_OF_ALL // int(self._ends[-1]))
+        super().__init__(root, max(8, batch * Arrays(device).batch_scale))
 
     def run(self, budget: Budget, amount: float) -> Step:
         """Depth first can stay long in a part that barely holds, so the attack looks at all that is open."""
@@ -69,6 +74,8 @@ class BoxSearch(Search[Boxes]):
         slopes, offset, least = (arrays.get(part).astype(np.float64) for part in linear)
         rows = arrays.get(sweep.bounds[-1].lower).astype(np.float64)
         rows[wanted] = np.maximum(rows[wanted], least)
+        if (lost := np.flatnonzero(~np.isfinite(rows[wanted]).all(axis=0))).size:
+            rows[:, lost] = np.fmax(rows[:, lost], self._interval_rows(box.lower[:, lost], box.upper[:, lost]))
         margins = np.where(branches.is_open, cases.margins(rows), np.inf)
         clipped, still_open = self._clip(box, wanted, slopes, offset, ~(margins > 0))
 
@@ -96,6 +103,12 @@ class BoxSearch(Search[Boxes]):
         )
         alive = alive[np.argsort(-survivors.bound[alive])]
         return self._halve(survivors, alive, variables[alive])
+
+    def _interval_rows(self, lower: Array, upper: Array) -> Array:
+        """Next to a pole there are no planes, but intervals may still know one side."""
+        rows, variables = self._problem.stated_rows, self._problem.substitution.variables
+        self._problem.circuit.charge(8 * lower.shape[1], calls=150)
+        return batch_intervals([rows], {variables: Bounds(lower, upper)})[rows].lower
 
     def _clip(self, box: Bounds, wanted: Array, slopes: Array, offset: Array, is_open: Array) -> tuple[Bounds, Array]:
         """Shrink each box to where the linear bounds of some open case can all be at most zero."""

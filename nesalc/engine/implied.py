@@ -4,7 +4,8 @@ import numpy as np
 
 from nesalc import ops
 from nesalc.ir import build, logic
-from nesalc.ir.nodes import Apply, Atom, Formula, Node
+from nesalc.ir.box import Box, split_box
+from nesalc.ir.nodes import Apply, Atom, Formula, Input, Node, Or
 
 
 def with_norm_boxes(formula: Formula) -> Formula:
@@ -29,3 +30,18 @@ def _is_absolute(node: Node) -> bool:
     first = 2 * np.arange(node.size)
     total = build.value_of(build.add(build.gather(node.operand, first), build.gather(node.operand, first + 1)))
     return total is not None and not total.signs().any()
+
+
+def without_excluded_options(formula: Formula, box: Box, variables: Input) -> Formula:
+    """Drop each disjunct that the box rules out exactly, as `x > 0` does `x <= 0`. Floats would call that a tie."""
+
+    def is_excluded(option: Formula) -> bool:
+        reads = any(
+            isinstance(each, Atom) and each.node.children in ((), (variables,)) for each in logic.conjuncts(option)
+        )
+        return reads and box.excludes(split_box(option, (variables,))[0])
+
+    def pruned(part: Formula) -> Formula:
+        return logic.disjoin(each for each in part.parts if not is_excluded(each)) if isinstance(part, Or) else part
+
+    return logic.conjoin(map(pruned, logic.conjuncts(formula)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from nesalc import ops
 from nesalc.analysis.evaluate import evaluate, evaluate_exactly
 from nesalc.analysis.region import enclosing_box
-from nesalc.bounds.circuit import Circuit, build_circuit
+from nesalc.bounds.circuit import Ball, Circuit, build_circuit
 from nesalc.bounds.maxima import bounds_through_maxima
 from nesalc.bounds.twins import twin_labels, with_differences
+from nesalc.bounds.windows import Window, without_unread
+from nesalc.engine.balls import split_ball, with_ball_boxes
 from nesalc.engine.cases import Cases, cases_of
-from nesalc.engine.implied import with_norm_boxes
+from nesalc.engine.implied import with_norm_boxes, without_excluded_options
 from nesalc.engine.steps import Refuted
 from nesalc.engine.substitution import Substitution, substitution_for
 from nesalc.floats.rounding import Bounds
@@ -28,6 +31,7 @@ from nesalc.replay.confirm import as_point, confirm, snap_into, witness_near
 
 # A step this far towards the box's middle keeps rounded sums of variables inside their bounds.
 _INWARD = 2.0**-14
+_FEW_VARIABLES = 8  # Up to here a ball stays a row, which clips the boxes that are split.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +43,20 @@ class Problem:
     substitution: Substitution
     stated_rows: Node
     cases: Cases
+    ball: Ball | None = None  # Only points within it count.
 
     @staticmethod
     def of(query: Query, region: Formula) -> Problem | None:
         """None if the region is plainly empty."""
-        substitution = substitution_for(query.inputs, with_norm_boxes(region))
+        substitution = substitution_for(query.inputs, with_ball_boxes(with_norm_boxes(region)))
         if substitution.box.is_empty or substitution.rest == FALSE:
             return None
         is_plain = substitution.inputs == substitution.variables
         box = substitution.box if is_plain else split_box(region, query.inputs)[0]
-        return Problem(query, box, substitution, *cases_of(substitution.rest))
+        ball, rest = None, without_excluded_options(substitution.rest, substitution.box, substitution.variables)
+        if substitution.variables.size > _FEW_VARIABLES:
+            ball, rest = split_ball(rest, substitution.variables)
+        return None if rest == FALSE else Problem(query, box, substitution, *cases_of(rest), ball)
 
     @cached_property
     def rows(self) -> Node:
@@ -81,22 +89,28 @@ class Problem:
 
     @cached_property
     def circuit_and_places(self) -> tuple[Circuit, dict[Term, int]]:
-        return build_circuit(self.substitution.variables, self.rows, twin_labels(self.rows))
+        circuit, places = build_circuit(self.substitution.variables, self.rows, twin_labels(self.rows))
+        return replace(circuit, ball=self.ball), places
+
+    @cached_property
+    def _window(self) -> Window | None:
+        return without_unread(self.circuit_and_places[0])
 
     @property
     def circuit(self) -> Circuit:
-        return self.circuit_and_places[0]
+        return self.circuit_and_places[0] if self._window is None else self._window.circuit
 
     @cached_property
     def known(self) -> list[Bounds] | None:
         """Bounds on the circuit's stages that it would not find itself."""
-        return bounds_through_maxima(self.substitution.variables, self.stated_rows, self.box, *self.circuit_and_places)
+        known = bounds_through_maxima(self.substitution.variables, self.stated_rows, self.box, *self.circuit_and_places)
+        return known if known is None or self._window is None else list(starmap(self._window.bounds, enumerate(known)))
 
     @cached_property
     def differential(self) -> Circuit | None:
         """The same rows with twin calls bounded by their difference, if there are any."""
         rows = with_differences(self.rows)
-        return None if rows is None else build_circuit(self.substitution.variables, rows)[0]
+        return None if rows is None else replace(build_circuit(self.substitution.variables, rows)[0], ball=self.ball)
 
     def refutation_near(self, values: Array) -> Refuted | None:
         """A counterexample at or next to these values of the variables."""

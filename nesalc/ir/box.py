@@ -59,6 +59,9 @@ class Box:
         closed = (room < 0) | ((room == 0) & (self.above.strict | self.below.strict))
         return bool((closed & self.above.present & self.below.present).any())
 
+    def excludes(self, other: Self) -> bool:
+        return Box(self.below, other.above).is_empty or Box(other.below, self.above).is_empty
+
 
 def input_rows(node: Node, inputs: tuple[Input, ...]) -> tuple[Sparse, Exact]:
     """The node as a matrix over the joined inputs and an offset; rows that involve anything else are empty."""

@@ -218,6 +218,10 @@ class Exact:
     def max(self, axis: int | None = None) -> Exact:
         return self.rearrange(lambda values: values.max(axis=axis))
 
+    def ranks(self) -> Array:
+        """Whole numbers that compare as the elements do."""
+        return np.unique(self._values, return_inverse=True)[1]
+
     def argsort(self) -> Array:
         return np.argsort(self._values, axis=None, kind="stable")
 

@@ -190,7 +190,12 @@ class Apply(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Output(Unary):
-    """The operand itself, marked as a loop's state, or as a network's result, which replay may replace."""
+    """The operand itself, marked as a network's result, which replay may replace."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State(Output):
+    """The operand itself, marked as a loop's state: all that later steps need of the earlier ones."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,7 +18,7 @@ _OPTIONS = {"output_flag": False, "presolve": "off", "solver": "simplex", "threa
 _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 _LEAST_MARGIN = -1e9
 _MARGIN = 0  # Its column.
-_WORK_PER_SOLVE, _WORK_PER_ENTRY, _PIVOTS_TO_START = 4e-4, 3e-9, 10
+_WORK_PER_SOLVE, _WORK_PER_ENTRY, _PIVOTS_TO_START = 4e-4, 8e-9, 10
 _LOG = logging.getLogger(__name__)
 
 

@@ -63,10 +63,10 @@ def fold(term: T) -> T | Node:
 
 
 def expand(term: Term) -> Term:
-    """A rule for `graph.rewrite` that leaves only primitive operators."""
+    """A rule for `graph.rewrite` that leaves only primitive operators, and the marks on a loop's states."""
     if isinstance(term, Apply) and isinstance(definition := of(term.op), Composite):
         return definition.expansion(*term.operands)
-    return term.operand if isinstance(term, Output) else fold(term)
+    return term.operand if type(term) is Output else fold(term)
 
 
 def expand_maxima(term: Term) -> Term:

@@ -20,6 +20,7 @@ Formula = Callable[[Library, Array], Array]
 
 CONVEX, CONCAVE = 1, -1
 _NARROWEST = 1e-4  # An interval that is no longer split.
+_LONG, _WORTH_TURNING = 1.0, 0.1
 _SPLIT_AT_ZERO = 0.2  # Of the width: nearer an end than this, zero is no better than the middle.
 
 
@@ -175,18 +176,45 @@ class Tangents(Relaxation):
         return self.arrays.xp.nan_to_num(bent + 0 * self._ends[0], nan=1e30)
 
     def planes(self) -> tuple[Plane, Plane]:
-        below, above = (Plane(self._chord, self._clear(self._chord, side, False)[0]) for side in (1, -1))
-        return below, above
+        below, above = self._first_slopes
+        return Plane(below, self._clear(below, 1, False)[0]), Plane(above, self._clear(above, -1, False)[0])
+
+    @cached_property
+    def _first_slopes(self) -> tuple[Array, Array]:
+        """Parallel lines lose least in later passes, unless the interval is long and bends both ways."""
+        if not (self.curve.traits.keeps_order and len(self._arcs) > 1 and (self.argument.width > _LONG).any()):
+            return self._chord, self._chord
+        return self._resting_on_an_end(1), self._resting_on_an_end(-1)
+
+    def _resting_on_an_end(self, side: int) -> Array:
+        """The line turns about its touch until it meets the far end, if that brings it nearer at the middle."""
+        xp, (lower, upper), middle = self.arrays.xp, self.argument, self.argument.middle
+        best = slope = self._chord
+        offset, touch = self._clear(slope, side, True)
+        height = side * (slope * middle + offset)
+        height = height + _WORTH_TURNING * (side * self.curve.function(xp, middle) - height)
+        for _ in range(2):
+            end, at_end = xp.where(touch < middle, upper, lower), xp.where(touch < middle, *self._ends[::-1])
+            slope = (at_end - self.curve.function(xp, touch)) / (end - touch + (end == touch))
+            offset, touch = self._clear(slope, side, True)
+            is_better = (reached := side * (slope * middle + offset)) > height
+            best, height = xp.where(is_better, slope, best), xp.maximum(height, reached)
+        return xp.where(self.argument.width > _LONG, best, self._chord)
 
     def first_tilts(self) -> Array:
         return self.arrays.xp.zeros_like(self.argument.lower) + 0.5
 
+    @cached_property
+    def _slope_range(self) -> Bounds:
+        """Near a pole or a root's edge the steepest slope is out of all proportion."""
+        xp, (least, most), chord = self.arrays.xp, self._slopes, self._chord
+        reach = 8 * xp.minimum(most - chord, chord - least) + 8 * abs(chord)
+        return Bounds(xp.maximum(least, chord - reach), xp.minimum(most, chord + reach))
+
     def tilted(self, tilts: Array, below: Array, is_rough: bool) -> tuple[Plane, Array]:
-        (least, most), turn = self._slopes, 2 * tilts - 1
-        # Near a pole or a root's edge the steepest slope is out of all proportion.
-        reach = 8 * self.arrays.xp.minimum(most - self._chord, self._chord - least) + abs(self._chord)
-        rise, fall = (self.arrays.xp.minimum(room, reach) for room in (most - self._chord, self._chord - least))
-        slope = self._chord + turn.clip(min=0) * rise + turn.clip(max=0) * fall
+        (below_slope, above_slope), (least, most), turn = self._first_slopes, self._slope_range, 2 * tilts - 1
+        first = below_slope if below_slope is above_slope else self.arrays.xp.where(below > 0, below_slope, above_slope)
+        slope = first + turn.clip(min=0) * (most - first) + turn.clip(max=0) * (first - least)
         offset, touch = self._clear(slope, 2 * below - 1, is_rough)
         return Plane(slope, offset), touch
 

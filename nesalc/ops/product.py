@@ -77,19 +77,30 @@ class _McCormick(Relaxation):
     def instability(self) -> Array:
         return self._radii[0] * self._radii[1]
 
-    def planes(self) -> tuple[Plane, Plane]:
-        (x, y), gap = self._middles, self.instability() + self._pad
-        slope = self.arrays.xp.concatenate([y, x])
-        return Plane(slope, -x * y - gap), Plane(slope, -x * y + gap)
+    def _flattest(self, side: Array | int) -> Array:
+        """The t that gives the least slopes, which pass on the least of what was lost before."""
+        (x, y), (x_radius, y_radius) = self._middles, self._radii
+        t = -(y * x_radius + side * x * y_radius) / (2 * self.instability() + self.arrays.precision.tiny)
+        return t.clip(-1, 1)
 
-    def first_tilts(self) -> Array:
-        return cast(Array, 0 * self._radii[0] + 0.5)
-
-    def tilted(self, tilts: Array, below: Array, is_rough: bool) -> tuple[Plane, Array]:
-        t, side = 2 * tilts - 1 + 0 * below, 2 * below - 1
+    def _plane(self, t: Array, side: Array | int) -> Plane:
         a, b = self._middles[1] + t * self._radii[1], self._middles[0] + side * t * self._radii[0]
         offset = -a * b - side * ((1 - t * t) * self.instability() + self._pad)
-        return Plane(self.arrays.xp.concatenate([a, b]), offset), t
+        return Plane(self.arrays.xp.concatenate([a, b]), offset)
+
+    def planes(self) -> tuple[Plane, Plane]:
+        return self._plane(self._first[0], 1), self._plane(self._first[1], -1)
+
+    @cached_property
+    def _first(self) -> tuple[Array, Array]:
+        return self._flattest(1), self._flattest(-1)
+
+    def first_tilts(self) -> Array:
+        return self.arrays.xp.zeros_like(self._radii[0]) + 0.5
+
+    def tilted(self, tilts: Array, below: Array, is_rough: bool) -> tuple[Plane, None]:
+        first, turn = self.arrays.xp.where(below > 0, *self._first), 2 * tilts - 1
+        return self._plane((first + turn - first * abs(turn)).clip(-1, 1), 2 * below - 1), None
 
     def tilt_gradient(self, coefficients: Array, argument: Array, pivot: Array | None) -> Array:
         (x, y), (x_middle, y_middle), (x_radius, y_radius) = _halves(argument), self._middles, self._radii

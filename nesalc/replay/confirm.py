@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 
 from nesalc.analysis.evaluate import IrrationalError, evaluate_exactly
-from nesalc.analysis.interval import intervals
 from nesalc.analysis.simplify import violation
 from nesalc.ir.box import Box
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import And, Atom, Formula, Input, Term
 from nesalc.ir.query import Point, Query
+from nesalc.replay.enclosure import enclosures
 
 
 def confirm(query: Query, point: Point) -> bool:
     """Whether the point is a counterexample over the reals, beyond any doubt from rounding."""
-    return truth_at(violation(query), query.inputs, point) is True
+    truth = truth_at(query.negation, query.inputs, point)
+    # Only a tie between irrational values, such as two equal probabilities, needs the simplified formula.
+    return (truth_at(violation(query), query.inputs, point) if truth is None else truth) is True
 
 
 def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | None:
     """The formula's truth; None if it is too close to call and fractions cannot follow the network."""
     exact: dict[Term, Any] = {each: point[each.name] for each in inputs}
-    known = intervals([formula], {each: (v.rounded_down(), v.rounded_up()) for each, v in exact.items()})
+    known = enclosures(formula, {each: (v.rounded_down(), v.rounded_up()) for each, v in exact.items()})
     decided: dict[Formula, bool | None] = {}
 
     def decide(part: Formula) -> bool | None:

@@ -5,7 +5,7 @@ from itertools import repeat
 
 from nesalc import limits
 from nesalc.ir.exact import Shape
-from nesalc.ir.nodes import Affine, Output
+from nesalc.ir.nodes import State
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import shaping
 from nesalc.semantics.calls import fits
@@ -59,4 +59,4 @@ def _next_state(value: Value, shape: Shape) -> Real:
     if not isinstance(value, Tensor):
         return cheapest(as_exact(value).reshape(shape))
     # Without the mark `s + dt * slope(s)` would flatten into a sum over all earlier steps.
-    return Tensor(Output(value.node) if isinstance(value.node, Affine) else value.node, shape)
+    return Tensor(State(value.node) if value.node.varies else value.node, shape)
