@@ -6,21 +6,26 @@ import numpy as np
 
 from nesalc.analysis.interval import intervals
 from nesalc.analysis.region import enclosing_box
+from nesalc.analysis.selects import without_selects
 from nesalc.analysis.simplify import violation
 from nesalc.bounds.cuts import STAGE
 from nesalc.bounds.dual import Dual, Pace, Setting
-from nesalc.bounds.query import node_bounds
+from nesalc.bounds.query import survey
 from nesalc.bounds.root import Root
 from nesalc.bounds.sweep import Sweep
 from nesalc.engine.cases import regions_of
+from nesalc.engine.implied import with_norm_boxes
 from nesalc.engine.problem import Problem
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
+from nesalc.ir import graph
 from nesalc.ir.exact import Exact
+from nesalc.outcome import Budget
 from nesalc.replay.confirm import confirm, truth_at
 from tests.stress.planted.points import ROUNDED, Values, exactly, in_variables, stage_values
 
 _POINTS = 8
+_MOST_TILTED = 70  # Neurons. Tilted planes are dear.
 _MOST_REGIONS = 8
 _NEARBY = np.array([0, 1e-9, 1e-3, 1])  # The sizes of the boxes around some points, as shares of the whole.
 _ORACLE_SHARE = 2.0**-8  # Of a planted case's doubts.
@@ -44,16 +49,24 @@ def _require_equal(what, first, second):
 def check_graph(planted):
     """What works on the IR itself, against the oracle's values at the counterexample."""
     query, point = planted.query, {name: Exact.of(values) for name, values in planted.point.items()}
-    for formula in (query.negation, violation(query)):
+    forms = {
+        "as written": query.negation,
+        "simplified": violation(query),
+        "with implied boxes": with_norm_boxes(violation(query)),
+        "without `if`s": graph.rewrite([violation(query)], without_selects)[0],
+    }
+    for formula, what in {formula: what for what, formula in reversed(forms.items())}.items():
         if truth_at(formula, query.inputs, point) is False:
-            raise WrongError("replay denies the counterexample")
+            raise WrongError(f"the violation {what} is false at the counterexample")
     if confirm(planted.with_slack(2 * planted.excess).query, point):
         raise WrongError("replay confirms a point that meets the goal")
     at_point = {each: (point[each.name].rounded_down(), point[each.name].rounded_up()) for each in query.inputs}
     box = enclosing_box(violation(query), query.inputs)
     found = {
         "intervals": intervals([query.negation], at_point),
-        "node_bounds": node_bounds(query.negation, query.inputs, box),
+        "node bounds": survey(
+            query.negation, query.inputs, box, Budget(np.inf), planted.neurons <= _MOST_TILTED
+        ).bounds,
     }
     for step, value in planted.values.items():
         unit = np.longdouble(str(step.unit.numerator)) / np.longdouble(str(step.unit.denominator))

@@ -48,7 +48,7 @@ def _search(planted, amount, only=None, is_guided=True):
     if outcome.verdict is Verdict.HOLDS:
         raise WrongError(PROVED_AWAY)
     bound = outcome.progress and outcome.progress.bound
-    if bound is not None and bound < planted.excess * planted.goal.step.unit * 3 / 4:
+    if bound is not None and bound < planted.excess * planted.goal.step.unit * 99 / 100:
         raise WrongError(f"progress gives the bound {bound}, which the counterexample exceeds")
     return sum(search.visited for search in searches)
 

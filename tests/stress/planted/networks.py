@@ -19,8 +19,8 @@ from tests.stress.planted.steps import (
     windows,
 )
 
-_POWERS_OF_TWO = (30, 100, 126, 140, 160, 480, 520, 900)  # Around the edges of both float types, and of `tiny`.
-_POWERS_OF_TEN = (3, 39, 46, 305, 330, 400)
+# Their squares lie around the ends of both types of float, and around `tiny`.
+_ROOTS = [(2, power) for power in (40, 63, 70, 78, 250, 505, 540)] + [(10, power) for power in (20, 23, 153, 165, 200)]
 _WIDEST_CURVE = 48  # Each neuron of a curve is bounded again, so most wide layers are piecewise linear.
 
 
@@ -35,9 +35,11 @@ def pick(random, options, weights=None):
     return options[random.choice(len(options), p=weights and np.divide(weights, sum(weights)))]
 
 
-def extreme_unit(random):
-    base, powers = pick(random, [(2, _POWERS_OF_TWO), (10, _POWERS_OF_TEN)])
-    return Fraction(base) ** (pick(random, powers) * pick(random, [1, -1]))
+def extreme_units(random):
+    """Three, so that a value may leave the range of a float while no weight does."""
+    base, power = pick(random, _ROOTS)
+    root = Fraction(base) ** (power * pick(random, [1, -1, -1]))
+    return [Fraction(1), root, root**2]
 
 
 def picks(source, indices, factor=1.0):
@@ -56,10 +58,10 @@ def _keeps_units(op):
 
 
 class Builder:
-    def __init__(self, random, operators, samples, is_extreme, choices):
+    def __init__(self, random, operators, samples, units, choices):
         """`samples` has the inputs' values, and `choices` is the number of `if`s to build."""
         self._random, self._operators, self.values = random, operators, dict(samples)
-        self._is_extreme, self._choices = is_extreme, choices
+        self._units, self._choices = units, choices
         self._earlier, self._image = [], None
 
     def network(self, argument, neurons, outputs):
@@ -68,8 +70,8 @@ class Builder:
         while (missing := neurons - count_neurons([current])) > 0:
             size = int(min(missing, width * random.uniform(0.6, 1.4))) + 3
             current = pick(random, [self._dense_layer, self._image_layer], [3, 1])(current, size)
-            while random.random() < 0.25:
-                current = self._operator(current, self._op(current.size))
+            while random.random() < 0.3:
+                current = self._operator(current, self._op(current.size, is_chained=True))
             current = self._centred(current) if random.random() < 0.1 else current
             current = self._choice(current) if self._choices and random.random() < 0.6 else current
             self._earlier.append(current)
@@ -77,7 +79,7 @@ class Builder:
         while self._choices:
             current = self._choice(current)
         if random.random() < 0.25:
-            current = self._operator(current, self._op(0))
+            current = self._operator(current, self._op(0, is_chained=True))
         return self.add(Result((current,), current.size, unit=current.unit))
 
     def add(self, step):
@@ -101,25 +103,26 @@ class Builder:
         weights = getattr(linear_map, name)
         return replace(linear_map, **{name: _stored(weights * self._random.normal(1, jitter, weights.shape))})
 
-    def _op(self, size):
-        """Each name is as likely as any other, but for the ReLU, which is the commonest by far."""
+    def _op(self, size, is_chained=False):
+        """Each name is as likely as any other, but after a linear map the ReLU is the commonest by far."""
         random, known = self._random, self._operators
-        is_plain = random.random() < (0.3 if size <= _WIDEST_CURVE else 0.8)
+        is_plain = random.random() < (0.8 if size > _WIDEST_CURVE else 0 if is_chained else 0.4)
         names = sorted({op.name for op in known if not is_plain or ops.of(op).traits.rectifies})
         name = pick(random, names)
         variants = [op for op in known if op.name == name]
         return pick(random, variants, [1 / (op.width + 8) for op in variants])
 
-    def _unit(self, op=None):
-        is_free = self._is_extreme and (op is None or _keeps_units(op)) and self._random.random() < 0.6
-        return extreme_unit(self._random) if is_free else Fraction(1)
+    def _unit(self, source):
+        """Mostly next to the source's in the list."""
+        move = pick(self._random, [-2, -1, 0, 1], [1, 6, 1, 4])
+        return self._units[np.clip(self._units.index(source.unit) + move, 0, len(self._units) - 1)]
 
     def _dense_layer(self, source, size):
         op = self._op(size)
-        argument = self._dense(source, -(-size // op.width) * op.width, op=op)
+        argument = self._dense(source, -(-size // op.width) * op.width)
         return self._operator(argument, op)
 
-    def _dense(self, source, size, is_plain=False, op=None):
+    def _dense(self, source, size, is_plain=False):
         """Perhaps with a skip from an earlier layer."""
         random = self._random
         sources = dict.fromkeys([source, *([pick(random, self._earlier)] if random.random() < 0.25 else [])])
@@ -132,7 +135,9 @@ class Builder:
             else:
                 is_pruned = random.random((size, pick(random, [1, each.size]))) < pick(random, [0, 0, 0.1])
                 maps.append(Dense(_stored(np.where(is_pruned, 0, weights))))
-        return self._biased(Sum(tuple(sources), size, tuple(maps), np.zeros(size), unit=self._unit(op)), 1, is_plain)
+        return self._biased(
+            Sum(tuple(sources), size, tuple(maps), np.zeros(size), unit=self._unit(source)), 1, is_plain
+        )
 
     def _biased(self, step, run_length, is_plain=False):
         """Each run of neurons gets a bias that leaves it as it is, makes it switch, or takes it far from zero."""
@@ -161,12 +166,12 @@ class Builder:
         scale = np.sqrt(np.prod(shape[1:])) * max(1, np.nan_to_num(abs(self.values[source]).max()))
         layer = Convolution(_stored(random.normal(size=shape) / scale), image, pick(random, [1, 1, 2]), kernel // 2)
         op, size = self._op(size), int(np.prod(layer.target))
-        argument = Sum((source,), size, (layer,), np.zeros(size), unit=self._unit(op))
+        argument = Sum((source,), size, (layer,), np.zeros(size), unit=self._unit(source))
         current = self._operator(self._biased(argument, size // len(layer.filters)), op)
         if current.size != size or layer.target[1] < 2 or random.random() < 0.3:
             return current
         pooled = self._pooled(current, windows(layer.target, 2, pick(random, [1, 2, 2, 2]), 0).ravel())
-        return self._operator(pooled, self._op(0)) if random.random() < 0.6 else pooled
+        return self._operator(pooled, self._op(0, is_chained=True)) if random.random() < 0.6 else pooled
 
     def _pooled(self, source, pixels):
         maxima = [op for op in self._operators if ops.of(op).traits.takes_largest]

@@ -11,7 +11,7 @@ from nesalc import ops
 from nesalc.ir.nodes import Op
 from tests.ops.references import REFERENCES
 from tests.stress.planted.lowering import Lowering
-from tests.stress.planted.networks import Builder, combination, count_neurons, extreme_unit, pick, picks, roughly
+from tests.stress.planted.networks import Builder, combination, count_neurons, extreme_units, pick, picks, roughly
 from tests.stress.planted.steps import (
     Dense,
     Limit,
@@ -64,8 +64,9 @@ class Planted:
         return replace(self, goal=replace(self.goal, thresholds=moved))
 
 
-def plant(seed, operators=tuple(REFERENCES), **wishes):
+def plant(seed, operators=tuple(REFERENCES), names=None, **wishes):
     """`wishes` fix what is otherwise drawn: see `_Draft`. A draft that the oracle cannot be sure of is drawn again."""
+    operators = [op for op in operators if names is None or op.name in names]
     with np.errstate(all="ignore"):
         drafts = (_Draft(np.random.default_rng([seed, attempt]), operators, wishes).planted() for attempt in count())
         return next(each for each in drafts if each and FEWEST_NEURONS <= each.neurons <= MOST_NEURONS)
@@ -94,7 +95,8 @@ class _Draft:
 
     def _draw_box(self):
         random, size = self._random, self._is["inputs"]
-        unit = extreme_unit(random) if self._is["is_extreme"] and random.random() < 0.6 else Fraction(1)
+        self._units = extreme_units(random) if self._is["is_extreme"] else [Fraction(1)]
+        unit = pick(random, [*self._units, self._units[-1]])
         names = "xz" if self._is["has_twins"] and random.random() < 0.5 else "x"
         self._variables = tuple(Variable((), size, name, unit=unit) for name in names)
         self._centre = random.normal(size=size) * pick(random, [0, 1, 1, 1])
@@ -115,7 +117,7 @@ class _Draft:
     def _draw_networks(self):
         random, wanted, (x, *others) = self._random, self._is, self._variables
         samples = self._given(self._samples)
-        builder = Builder(random, self._operators, samples, wanted["is_extreme"], wanted["choices"])
+        builder = Builder(random, self._operators, samples, self._units, wanted["choices"])
         calls = 2 if wanted["has_twins"] else pick(random, [2, 3]) if wanted["is_repeated"] else 1
         is_loop = calls > 1 and not wanted["has_twins"]
         first = result = builder.network(x, wanted["neurons"] // calls, x.size if is_loop else 5)

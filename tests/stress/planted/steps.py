@@ -152,9 +152,12 @@ def true_values(steps, point):
 def _by_reference(op, operands):
     alike = (each for known, each in REFERENCES.items() if (known.name, known.parameters) == (op.name, op.parameters))
     function = REFERENCES.get(op) or next(alike)
-    numbers = [_as_numbers(operand[:, 0]) for operand in operands]
+    is_exact = op.name in ("relu", "max")  # In any floats, which are far quicker.
+    numbers = [list(operand[:, 0]) if is_exact else _as_numbers(operand[:, 0]) for operand in operands]
     runs = ([operand[start : start + op.width] for operand in numbers] for start in range(0, len(numbers[0]), op.width))
     results = [result for each in runs for result in function(*each)]
+    if is_exact:
+        return np.array(results, np.longdouble)[:, None]
     heads = [float(result) for result in results]
     tails = [float(result - head) for result, head in zip(results, heads, strict=True)]
     return (np.array(heads, np.longdouble) + tails)[:, None]

@@ -20,10 +20,14 @@ class Finding(NamedTuple):
     seconds: float
     fault: str | None  # A wrong answer, or a crash.
 
+    @property
+    def is_crash(self):
+        return self.fault is not None and self.fault.startswith("Traceback")
 
-def run_trial(seed, check, amount=WORK):
+
+def run_trial(seed, check, amount=WORK, **wishes):
     started, branches, fault = time.process_time(), 0, None
-    planted = plant(seed, **CHECKS[check].wishes)
+    planted = plant(seed, **CHECKS[check].wishes | wishes)
     try:
         with np.errstate(all="ignore"):
             branches = CHECKS[check].run(planted, amount)
