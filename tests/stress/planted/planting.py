@@ -222,7 +222,9 @@ class _Draft:
                 halves = (Limit(picks(x, [place], s), (s * point[place] - gap,)) for s, gap in self._two_ways(place))
                 clauses.append(tuple(halves))
             elif kind == "open":
-                sides[0] = Limit(picks(x, everything[1:]), sides[0].thresholds[1:]) if x.size > 1 else sides[0]
+                sides[0] = (
+                    Limit(picks(x, everything[1:]), sides[0].thresholds[1 - x.size :]) if x.size > 1 else sides[0]
+                )
                 clauses += [(self._planes(x, point, abs)[0],)] * pick(random, [0, 1, 1])
             else:
                 clauses += [(each,) for each in self._norm(x, point, kind)]
