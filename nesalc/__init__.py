@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from nesalc.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from nesalc.api import check, emit_files, threshold
+    from nesalc.api import bound, check, emit_files, threshold
     from nesalc.bisection import Bracket
     from nesalc.diagnostics import Diagnostic, InputError
     from nesalc.driver.result import Counterexample, Result
     from nesalc.emit import Emitted
     from nesalc.outcome import Verdict
+    from nesalc.ranges.result import Extent
     from nesalc.report.notebook import Report
     from nesalc.rules.monitor import Monitor
 
@@ -20,12 +21,14 @@ __all__ = [
     "Counterexample",
     "Diagnostic",
     "Emitted",
+    "Extent",
     "InputError",
     "Monitor",
     "Report",
     "Result",
     "Verdict",
     "__version__",
+    "bound",
     "check",
     "emit_files",
     "threshold",
@@ -37,11 +40,13 @@ _HOMES = {
     "Counterexample": "driver.result",
     "Diagnostic": "diagnostics",
     "Emitted": "emit",
+    "Extent": "ranges.result",
     "InputError": "diagnostics",
     "Monitor": "rules.monitor",
     "Report": "report.notebook",
     "Result": "driver.result",
     "Verdict": "outcome",
+    "bound": "api",
     "check": "api",
     "emit_files": "api",
     "threshold": "api",

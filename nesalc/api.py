@@ -1,4 +1,4 @@
-"""Checking, bisecting and emitting from Python. `nesalc` exports these names."""
+"""Checking, bounding, repairing and emitting from Python. `nesalc` exports these names."""
 
 import io
 import os
@@ -24,8 +24,11 @@ from nesalc.driver.provenance import Digest, Provenance
 from nesalc.driver.run import run_tasks
 from nesalc.driver.totals import parse_share
 from nesalc.emit import Emitted, emit
+from nesalc.ranges.result import Extent
+from nesalc.ranges.run import DEFAULT_TOLERANCE, Ranges
 from nesalc.report.notebook import Report
 from nesalc.semantics import Source
+from nesalc.semantics.options import Measure
 
 FilePath = str | os.PathLike[str]
 Number = float | Fraction | str
@@ -116,6 +119,31 @@ def threshold(
         return searches.brackets()
 
 
+def bound(
+    file: FilePath | None = None,
+    *,
+    of: str,
+    where: str | None = None,
+    tolerance: Number = DEFAULT_TOLERANCE,
+    end: str = "both",
+    source: str | None = None,
+    models: Mapping[str, Model] | None = None,
+    arrays: Mapping[str, ArrayLike] | None = None,
+    defines: Mapping[str, object] | None = None,
+    only: str | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    certify: bool = False,
+) -> list[Extent]:
+    """The proved range of an expression in each instance of one property, as `nesalc bound` gives it."""
+    options = _engine_options(timeout, jobs, device, certify)
+    with _given(file, source, None, models, arrays, defines, only) as given:
+        return list(
+            Ranges(given.source, Measure(of, where), end, float(_fraction(tolerance)), given.options, options).narrow()
+        )
+
+
 def emit_files(
     file: FilePath | None = None,
     *,
@@ -130,6 +158,10 @@ def emit_files(
     """The files that `nesalc emit` would write, by name, and its warnings."""
     with _given(file, source, network, models, arrays, defines, only) as given:
         return emit(given.load().instances, target)
+
+
+def _engine_options(timeout: float | None, jobs: int | None, device: str, certify: bool) -> RunOptions:
+    return replace(_run_options("auto", timeout, jobs, device, False, None, None), certify=certify)
 
 
 def _run_options(

@@ -38,7 +38,7 @@ def guarded(instance: Instance) -> tuple[Instance, bool]:
     own = [after.true(each.formula) for each in clauses]
     nodes = [node for call in query.calls for node in (*call.arguments, *call.results)]
     nodes += [state for loop in instance.trajectories for state in loop.states]
-    plain = _without_reminders([*formulas, *own, *nodes])
+    plain = without_reminders([*formulas, *own, *nodes])
     calls = tuple(
         replace(
             call,
@@ -61,7 +61,7 @@ def guarded(instance: Instance) -> tuple[Instance, bool]:
     return result, formulas[0] != query.precondition
 
 
-def _without_reminders(roots: list[Term]) -> dict[Term, Any]:
+def without_reminders(roots: list[Term]) -> dict[Term, Any]:
     reminders = [term for term in graph.walk(roots) if isinstance(term, Node) and reads.is_reminder(term)]
     zeros = {each: build.constant(Exact.zeros(each.size)) for each in reminders}
     return dict(zip(roots, graph.substitute(roots, zeros) if zeros else roots, strict=True))

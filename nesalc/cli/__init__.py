@@ -23,6 +23,7 @@ COMMANDS = {
     "lint": "compile without deciding, and report errors and warnings",
     "emit": "write properties in another verifier's format",
     "threshold": "find the value of a constant at which a property stops holding",
+    "bound": "prove the range of an expression",
     "inspect": "list a network's inputs, outputs and the tensors one can cut at",
     "fmt": "format NeSAL programs",
     "lsp": "serve an editor over standard input and output",

@@ -21,6 +21,11 @@ def add_files(parser: argparse.ArgumentParser) -> None:
 
 
 def add_load_options(parser: argparse.ArgumentParser) -> None:
+    add_program_options(parser)
+    add_query_options(parser)
+
+
+def add_program_options(parser: argparse.ArgumentParser, only: str = "only this property") -> None:
     group = parser.add_argument_group("what to load")
     group.add_argument(
         "-D",
@@ -31,8 +36,7 @@ def add_load_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="replace a const, or the path of a network or data",
     )
-    group.add_argument("--only", metavar="NAME", help="only this property")
-    add_query_options(parser)
+    group.add_argument("--only", metavar="NAME", help=only)
 
 
 def add_query_options(parser: argparse.ArgumentParser) -> None:
@@ -90,6 +94,21 @@ def _backend(text: str) -> str:
     if text not in BACKEND_NAMES and not text.startswith(COMMAND_PREFIX):
         raise argparse.ArgumentTypeError(f"invalid choice: `{text}` (choose from {_BACKENDS})")
     return text
+
+
+def add_engine_options(parser: argparse.ArgumentParser, timeout_for: str) -> None:
+    """For the commands that take no other backend."""
+    group = parser.add_argument_group("how to prove")
+    limit = f"wall-clock limit for {timeout_for} (default: {DEFAULT_TIMEOUT:g})"
+    group.add_argument("--timeout", type=seconds, metavar="SECONDS", help=limit)
+    group.add_argument("-j", "--jobs", type=count, metavar="N", help="cores to use in all (default: every core)")
+    group.add_argument("--device", default="cpu", help="where bounds are computed: cpu (default) or cuda")
+    group.add_argument("--certify", action="store_true", help="count a proof only if the auditor accepts it")
+    add_verbose(parser)
+
+
+def engine_options(args: argparse.Namespace) -> RunOptions:
+    return RunOptions(timeout=args.timeout, jobs=args.jobs, device=args.device, certify=args.certify)
 
 
 def add_verbose(parser: argparse.ArgumentParser) -> None:

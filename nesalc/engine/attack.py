@@ -16,6 +16,7 @@ from nesalc.outcome import Budget
 _DEEPENING = 4
 _MOST_REFUSALS = 12
 _PROBE_POINTS, _PROBE_STARTS = 2048, 64
+_LOCAL_STARTS = 16
 _CLOSE = 1e-7
 _WORK_PER_STEP, _WORK_PER_VALUE = 8e-5, 6e-9
 
@@ -70,7 +71,7 @@ class Attack:
             work.charge(_WORK_PER_STEP + _WORK_PER_VALUE * (points.size + members.size))
             points = self._fences.project(points, box)
             run = Run.at(self._circuit, points)
-            rows = np.where(members, self._rows(run), -np.inf)
+            rows = np.where(members, self._problem.cases.excess(self._rows(run)), -np.inf)
             margins = rows.max(axis=0)
             if margins[column := int(margins.argmin())] < least:
                 least, best = float(margins[column]), points[:, column]
@@ -90,8 +91,9 @@ class Attack:
             self.least_margin, self.closest = least, best
         if least > 0 or self._refusals >= _MOST_REFUSALS:
             return None
-        self._refusals += 1
-        return self._problem.refutation_near(best.astype(np.float64))
+        found = self._problem.refutation_near(best.astype(np.float64))
+        self._refusals += found is None
+        return found
 
     def search(self, box: Bounds, starts: int, steps: int, budget: Budget) -> Refuted | None:
         """Descend from the most promising of some random points, for the most promising cases."""
@@ -110,6 +112,12 @@ class Attack:
             np.float32
         )
         return found or self._descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
+
+    def search_from(self, point: Array, case: int, box: Bounds, steps: int) -> Refuted | None:
+        """Descend from one point, in steps of many lengths."""
+        first_steps = np.exp(self._random.uniform(-6, -0.5, _LOCAL_STARTS)).astype(np.float32)
+        points = point[:, None].repeat(_LOCAL_STARTS, axis=1)
+        return self._descend(points, np.full(_LOCAL_STARTS, case), box, steps, first_steps)
 
     def search_among(self, parts: Bounds, box: Bounds) -> Refuted | None:
         """Descend in small steps from the best of some random points in these parts of the box."""
@@ -136,6 +144,7 @@ class _Fences:
     def __init__(self, problem: Problem) -> None:
         matrix, offset = input_rows(problem.rows, (problem.substitution.variables,))
         rows = np.intersect1d(problem.cases.common, np.flatnonzero(matrix.row_counts == 2))
+        rows = np.setdiff1d(rows, problem.cases.falling)
         first = matrix.row_starts[rows]
         # A variable that one row moves and another reads would undo the other's work.
         rows = rows[~np.isin(matrix.columns[first], matrix.columns[first + 1])]

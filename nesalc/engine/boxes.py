@@ -77,6 +77,7 @@ class BoxSearch(Search[Boxes]):
         if (lost := np.flatnonzero(~np.isfinite(rows[wanted]).all(axis=0))).size:
             rows[:, lost] = np.fmax(rows[:, lost], self._interval_rows(box.lower[:, lost], box.upper[:, lost]))
         margins = np.where(branches.is_open, cases.margins(rows), np.inf)
+        offset, least = cases.excess(offset, wanted), cases.excess(least, wanted)
         clipped, still_open = self._clip(box, wanted, slopes, offset, ~(margins > 0))
 
         # The worst case is closed by its best row.

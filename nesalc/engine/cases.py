@@ -1,7 +1,7 @@
 """A formula as a bounded number of cases, each a conjunction of rows that are at most zero."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,9 @@ class Cases:
 
     common: Array
     own: Array  # [cases, rows], padded by repetition.
+    # For `nesalc.ranges`: the rows whose ceilings fall from zero between the turns of a search, and all ceilings.
+    falling: Array = field(default_factory=lambda: np.zeros(0, int))
+    ceilings: Array = field(default_factory=lambda: np.zeros((1, 1), np.float32))
 
     def __len__(self) -> int:
         return len(self.own)
@@ -29,8 +32,13 @@ class Cases:
     def rows_of(self, case: int) -> Array:
         return np.union1d(self.common, self.own[case])
 
+    def excess(self, rows: Array, chosen: Array | slice = slice(None)) -> Array:
+        """Of the values of the chosen rows, over their ceilings."""
+        return rows - self.ceilings[chosen] if len(self.falling) else rows
+
     def margins(self, rows: Array) -> Array:
         """The largest of each case's rows [rows, batch], as [cases, batch]."""
+        rows = self.excess(rows)
         return np.asarray(np.maximum(rows[self.own].max(axis=1), rows[self.common].max(axis=0, initial=-np.inf)))
 
     def members(self, cases: Array, size: int) -> Array:

@@ -87,7 +87,7 @@ class Search(ABC, Generic[B]):
 
     def run(self, budget: Budget, amount: float) -> Step:
         """Do about this much work. Raises `TimeoutError` when the budget ends."""
-        end, self._failed = work.spent() + amount, False
+        end, self._failed, self._refuted = work.spent() + amount, False, None
         while self._stack and not self._refuted and work.spent() < end:
             budget.check()
             # Threads cost more than they gain until there is a batch for each.
@@ -120,7 +120,7 @@ class Search(ABC, Generic[B]):
     def _pop(self, end: float) -> B | None:
         with self._changed:
             self._changed.wait_for(lambda: self._stack or not self._busy)
-            if self._failed or not self._stack or work.spent() >= end:
+            if self._failed or self._refuted or not self._stack or work.spent() >= end:
                 return None
             parts, room = [], self.batch
             while self._stack and room:

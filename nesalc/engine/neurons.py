@@ -96,6 +96,7 @@ class NeuronSearch(Search[Splits]):
 
     def _open_with_cuts(self, branches: Splits, pace: Pace, budget: Budget) -> Splits:
         """A case gets its cuts when it first stays open. Fitting them again deeper down gains nothing."""
+        branches.upper[self._rows] = self._cases.ceilings
         branches = self._still_open(branches, pace)
         new = [index for index, case in enumerate(branches.case) if case not in self._fitted]
         if not new or (layer := self._root.first_layer) is None:

@@ -62,17 +62,20 @@ class SimplexSearch(Search[_Nodes]):
             self._own.program = TriangleProgram(root.circuit, root.bounds, errors, self._problem.cases.rows_of(case))
             self._own.case = case
         program: TriangleProgram = self._own.program
+        if len(self._problem.cases.falling):
+            program.set_ceilings(self._problem.cases.ceilings)
         return program
 
     def expand(self, branches: _Nodes, budget: Budget) -> _Nodes | Refuted:
         stack: list[_Node] = list(branches.nodes)
         for _ in range(_DIVE):
-            if isinstance(children := self._children(stack.pop(), budget) if stack else [], Refuted):
-                return children
-            stack += children
+            if not stack or self._refuted:
+                break
+            stack += self._children(stack.pop(), budget)
         return _pack(stack)
 
-    def _children(self, node: _Node, budget: Budget) -> list[_Node] | Refuted:
+    def _children(self, node: _Node, budget: Budget) -> list[_Node]:
+        """What stays open of the node, also after a counterexample, since the search may go on."""
         program = self._program(node.case)
         program.restrict(node.bounds or program.first_bounds)
         is_closed, solution = program.solve(budget)
@@ -80,13 +83,18 @@ class SimplexSearch(Search[_Nodes]):
             self._learn(node.split, (0 if solution is None else min(solution.margin, 0)) - node.margin)
         if not is_closed and node.bounds is None:
             if found := self._scout(program, node, solution, budget):
-                return found
+                self._refuted = found
+                return [node]
             is_closed, solution = program.solve(budget) if program.tighten(budget) else (True, None)
         if is_closed:
             return []
-        if not (children := self._split(node, program.bounds, solution)):
+        children = self._split(node, program.bounds, solution)
+        if found := self._try(solution, is_last=not children):
+            self._refuted = found
+            return children or [node]
+        if not children:
             self.give_up(_pack([node]), np.zeros(1, int))
-        return self._try(solution, is_last=not children) or children
+        return children
 
     def _scout(
         self, program: TriangleProgram, node: _Node, solution: Solution | None, budget: Budget

@@ -9,7 +9,7 @@ import numpy as np
 
 from nesalc import work
 from nesalc.engine.frontier import Search
-from nesalc.engine.steps import Open, Step
+from nesalc.engine.steps import Open, Refuted, Step
 from nesalc.outcome import Budget, Progress
 
 _SHORTEST_TURN = 0.02
@@ -24,6 +24,7 @@ class _Runner:
     is_favourite: bool
     spent: list[float] = field(default_factory=lambda: [0.0])  # After each turn, like `closed`.
     closed: list[float] = field(default_factory=lambda: [0.0])
+    forgiven: float = 0.0  # The work up to its last counterexample.
 
     @property
     def work_to_finish(self) -> float:
@@ -55,7 +56,9 @@ class Turns:
         leader = min(self._runners, key=lambda runner: runner.work_to_finish)
 
         def weighted_work(runner: _Runner) -> float:
-            return runner.spent[-1] / math.pow(_LEADER_WEIGHT, (runner is leader) + runner.is_favourite)
+            return (runner.spent[-1] - runner.forgiven) / math.pow(
+                _LEADER_WEIGHT, (runner is leader) + runner.is_favourite
+            )
 
         runner, start = min(self._runners, key=weighted_work), work.spent()
         search = runner.search
@@ -64,6 +67,10 @@ class Turns:
         runner.closed.append(search.share_closed)
         gained = search.name, search.visited, runner.spent[-1], 100 * runner.closed[-1]
         _LOG.info("%s: %d branches for %.3f of work, %.2f%% closed", *gained)
+        if isinstance(step, Refuted):  # If the turns go on, with lower ceilings, it is the one to find more.
+            for each in self._runners:
+                each.is_favourite = each is runner
+            runner.forgiven = runner.spent[-1]
         if not isinstance(step, Open):
             return step
         if step.failure is not None:

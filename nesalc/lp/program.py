@@ -50,9 +50,9 @@ class Draft:
         self.entries.append((rows, columns, np.zeros(len(rows)) + values))
         return start + np.arange(len(rows))
 
-    def soften(self, rows: Array) -> None:
-        """Let these rows exceed their upper sides by the margin."""
-        self.add_entries(rows, np.full(len(rows), _MARGIN), -1.0)
+    def soften(self, rows: Array) -> Array:
+        """Let these rows exceed their upper sides by the margin. Returns the entries that say so."""
+        return self.add_entries(rows, np.full(len(rows), _MARGIN), -1.0)
 
 
 class LinearProgram:

@@ -14,6 +14,8 @@ from nesalc.ir.exact import Array
 from nesalc.lp.program import Draft, LinearProgram
 from nesalc.outcome import Budget
 
+_STIFF = 2.0**-7
+
 
 class Solution(NamedTuple):
     margin: float  # The least that the largest row can be, as HiGHS sees it.
@@ -42,7 +44,10 @@ class TriangleProgram:
             equations = _add_sums(draft, stage, np.arange(stage.size), results, errors[index], is_equation=True)
             draft.add_entries(equations, arguments[index], -1.0)
         goals = _add_sums(draft, circuit.stages[-1], rows, results, errors[-1], is_equation=False)
-        draft.soften(goals[_reads_a_neuron(circuit.stages[-1])[rows]])
+        self._is_soft = _reads_a_neuron(circuit.stages[-1])[rows]
+        self._softness = draft.soften(goals[self._is_soft])
+        self._goals, self._rows, self._biases = goals, rows, circuit.stages[-1].bias[rows, 0]
+        self._ceilings = np.zeros(len(rows))
 
         self._variables = arguments[0]
         self._arguments, self._results = (_joined([part[i] for i in relus]) for part in (arguments, results))
@@ -71,6 +76,17 @@ class TriangleProgram:
         self._chord_gates = np.append(np.arange(len(self._gates)), len(own) + np.arange(len(gaps)))
         self._slopes = draft.add_entries(self._chords, self._gates[self._chord_gates], 0.0)
         self._chord_spans = Bounds(np.full(len(self._gates), np.inf), np.full(len(self._gates), -np.inf))
+
+    def set_ceilings(self, ceilings: Array) -> None:
+        """Hold each row to its element of this column, in place of zero."""
+        changed = ceilings[self._rows, 0] != self._ceilings
+        if changed.any() and not self._ceilings.any():
+            # The rows that fall are an objective, so the margin is to be theirs.
+            stiff = self._softness[~changed[self._is_soft]]
+            self._program.set_entries(stiff, np.full(len(stiff), -_STIFF))
+        self._ceilings = ceilings[self._rows, 0]
+        sides = np.nextafter(self._ceilings - self._biases, np.inf)
+        self._program.set_upper_sides(self._goals[changed], sides[changed])
 
     def restrict(self, bounds: Bounds) -> None:
         """Give the gates these bounds, which lie within the first ones."""

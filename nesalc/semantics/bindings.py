@@ -33,7 +33,8 @@ class Binder:
         with reported_at(source.span(ast.Node(node.path.start, node.end))):
             network = load_network(model, first, last)
             self.files.update(dict.fromkeys(network_files(model) if isinstance(model, Path) else ()))
-        return NamedNetwork(name, network)
+        changing = self._options.changing
+        return NamedNetwork(name, network, changing.index(name) + 1 if name in changing else 0)
 
     def data(self, node: ast.Data, source: Source) -> Real:
         if (array := self._options.arrays.get(node.name.text)) is not None:

@@ -10,7 +10,7 @@ from nesalc import limits
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.ir import logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import FALSE, TRUE, Node
+from nesalc.ir.nodes import FALSE, TRUE, Node, Output
 from nesalc.ir.query import Call, Place, Trajectory
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics import arithmetic, connectives, curves, loops, shaping
@@ -223,7 +223,7 @@ class Evaluator:
         ]
 
     def _network(self, named: NamedNetwork, node: ast.Call, scope: Scope, arguments: Sequence[Tensor]) -> Real:
-        if any(each.node.varies for each in arguments):
+        if named.marks or any(each.node.varies for each in arguments):
             return self.call_network(named, arguments, Phrase(node, scope))[0]
         (result,), (port,) = (
             self._inline(named, tuple(each.node for each in arguments)).results,
@@ -336,6 +336,8 @@ _RULES: dict[type[ast.Node], Callable[[Evaluator, Any, Scope], Value]] = {
 
 
 def _inline(named: NamedNetwork, arguments: tuple[Node, ...]) -> Call:
+    for _ in range(named.marks):
+        arguments = tuple(map(Output, arguments))
     return named.network.call(named.name, arguments)
 
 

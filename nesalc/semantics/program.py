@@ -11,6 +11,7 @@ from nesalc.ir.query import Instance
 from nesalc.semantics.evaluate import Evaluator
 from nesalc.semantics.family import Family, Instances, assignments
 from nesalc.semantics.faults import Log
+from nesalc.semantics.measures import MeasureBuilder
 from nesalc.semantics.modules import Loader
 from nesalc.semantics.options import CompileOptions
 from nesalc.semantics.properties import InstanceBuilder
@@ -104,6 +105,9 @@ class Analysis:
         scope, evaluator = Scope(self.source, resolver.captured), Evaluator(self._log)
         builder = InstanceBuilder(node, scope, evaluator, self._log)
         with self._log.recovering():
+            if (measure := self._options.measure) is not None:
+                builder = MeasureBuilder(node, scope, evaluator, self._log)
+                builder.resolve(measure, namespace, resolver.locals)
             rows = assignments(node.family, scope, evaluator, self._options.pinned)
             self._families.append(Family(rows[: self._options.sample], builder.build))
         for local in resolver.locals.values():

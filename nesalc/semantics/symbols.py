@@ -63,6 +63,7 @@ class Function:
 class NamedNetwork:
     name: str
     network: Network
+    marks: int = 0  # One whose weights will change has its arguments wrapped in so many `Output`s, unlike any other.
 
 
 def is_standard(source: Source) -> bool:
