@@ -77,6 +77,7 @@ def add_run_options(parser: argparse.ArgumentParser, timeout_for: str = "each in
     group.add_argument("--device", default="cpu", help="where bounds are computed: cpu (default) or cuda")
     group.add_argument("--cegar", action="store_true", help="wrap the backend in abstraction refinement")
     group.add_argument("--rules", type=Path, metavar="FILE", help="use inferred rules as lemmas")
+    group.add_argument("--lemmas", action="store_true", help="let a family share proofs of the network's tail")
     group.add_argument("--no-differential", action="store_true", help="bound each call of similar networks alone")
     group.add_argument("--certify", action="store_true", help="count a proof only if the auditor accepts it")
     group.add_argument("--certificates", type=Path, metavar="DIR", help="the same, and keep the certificates here")
@@ -126,6 +127,7 @@ def run_options(args: argparse.Namespace) -> RunOptions:
         differential=not args.no_differential,
         cegar=args.cegar,
         lemmas=None if args.rules is None else _lemmas(args.rules),
+        box_lemmas=args.lemmas,
         cache=args.cache,
         scheduler=args.scheduler,
         certify=args.certify,

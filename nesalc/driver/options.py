@@ -32,6 +32,7 @@ class RunOptions:
     differential: bool = True
     cegar: bool = False
     lemmas: Callable[[Backend], Backend] | None = None  # Wraps the backend in the pass that uses inferred rules.
+    box_lemmas: bool = False
     cache: Path | None = None
     scheduler: str | None = None  # The address of a Dask cluster.
     references: bool = False  # Whether counterexamples carry the centre of their region, for pictures.
@@ -69,4 +70,8 @@ class RunOptions:
             from nesalc.passes.cegar import Cegar
 
             backend = Cegar(backend)
+        if self.box_lemmas:
+            from nesalc.passes.box_lemmas import WithBoxLemmas
+
+            backend = WithBoxLemmas(backend)
         return backend if self.lemmas is None else self.lemmas(backend)

@@ -16,7 +16,12 @@ from nesalc.ir.nodes import TRUE, Formula, Input, Node
 from nesalc.ir.query import Network, Query
 from nesalc.outcome import Backend, Budget, Outcome, Verdict
 
-_SHARE = 0.3  # Of the time, for all lemmas together. The direct proof gets the rest.
+_MOST_WORK = 2.0  # For one half of a lemma.
+_SHARE = 0.3  # Of the time, for all lemmas together. It stops a backend that counts no work.
+
+
+def lemma_budget(budget: Budget) -> Budget:
+    return replace(budget.capped(_SHARE * budget.remaining), hints=(), most_work=min(budget.most_work, _MOST_WORK))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class WithLemmas:
         self._tails: dict[bytes, Verdict] = {}  # One tail proof serves every property with that postcondition.
 
     def solve(self, query: Query, budget: Budget) -> Outcome:
-        trial = replace(budget.capped(_SHARE * budget.remaining), hints=())
+        trial = lemma_budget(budget)
         box, _ = split_box(violation(query), query.inputs)
         candidates = list(self._candidates(query, box))
         for done, (layer, lemma) in enumerate(candidates):
@@ -89,8 +94,8 @@ class WithLemmas:
         free = Input("layer " + layer.key.hex()[:8], (layer.size,))
         goal, premise = graph.substitute([query.goal, query.premise], {layer: free})
         inputs: tuple[Input, ...]
-        if _depends_only_on(goal, free):
-            inputs, assumed = (free,), [part for part in logic.conjuncts(premise) if _depends_only_on(part, free)]
+        if depends_only_on(goal, free):
+            inputs, assumed = (free,), [part for part in logic.conjuncts(premise) if depends_only_on(part, free)]
         else:
             inputs, assumed = (*query.inputs, free), [query.precondition, premise]
         assumed.append(lemma.formula(free))
@@ -112,5 +117,5 @@ class WithLemmas:
         return self._backend.solve(narrow, budget.capped(budget.remaining / 2)).verdict is Verdict.HOLDS
 
 
-def _depends_only_on(formula: Formula, free: Input) -> bool:
+def depends_only_on(formula: Formula, free: Input) -> bool:
     return all(term == free for term in graph.walk([formula]) if isinstance(term, Input))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from nesalc.backends.registry import make_backend
 from nesalc.networks import load_network
 from nesalc.outcome import Budget, Verdict
+from nesalc.passes.attack import Strike
+from nesalc.passes.box_lemmas import WithBoxLemmas
 from nesalc.passes.lemmas import Cut, Lemma, WithLemmas
-from tests.support.commands import nesalc
+from tests.support.commands import ROOT, nesalc
 from tests.support.models import write_dense
 from tests.support.oracle import TRUE, ExactOracle, Triple
 from tests.support.programs import instances_of
@@ -88,6 +90,34 @@ def test_one_tail_proof_serves_a_family_and_a_failed_front_falls_back(tmp_path):
     assert [outcome.verdict for outcome in outcomes] == ["holds", "holds", "holds", "violated"]
     assert [outcome.notes[0].startswith("proved through") for outcome in outcomes] == [True, True, False, False]
     assert recording.inputs.count(["layer"]) == 1
+
+
+def test_the_oracle_agrees_with_box_lemmas_that_no_attack_has_screened(tmp_path, monkeypatch):
+    monkeypatch.setattr("nesalc.passes.box_lemmas.strike", lambda *_: Strike(None, None))
+    seen = Counter()
+    for seed in range(6):
+        monkeypatch.setattr("nesalc.passes.box_lemmas._GROWTHS", [(1,), (0.1,)][seed % 2])
+        random, layers = np.random.default_rng(seed), random_layers(seed, [2, 3, 3, 3])
+        (folder := tmp_path / str(seed)).mkdir()
+        write_dense(folder / "f.onnx", layers)
+        centre, backend = random.integers(-8, 9, 2) / 8, WithBoxLemmas(make_backend("auto"))
+        first = random_triple(layers, centre, random)
+        for radius in ("1/50", "1/49", "1/5", "2"):
+            box = "<=", first.precondition[1], ("numbers", Fraction(radius))
+            triple = replace(first, precondition=box)
+            case = Case(triple, ExactOracle(triple))
+            outcome = backend.solve(instances_of(case.program, folder)[0].query, Budget.of(600))
+            assert outcome.verdict is (Verdict.HOLDS if case.oracle.holds(triple.goal) else Verdict.VIOLATED), seed
+            seen[outcome.verdict, *(note.split(" lemma")[0] for note in outcome.notes)] += 1
+    assert seen["holds", "proved through a new"] and seen["holds", "proved through an earlier"] and seen["violated",]
+
+
+def test_a_family_of_moving_flaws_asks_the_backend_a_few_times():
+    recording = Recording()
+    backend, program = WithBoxLemmas(recording), ROOT / "examples/rules/flaws.nesal"
+    outcomes = [backend.solve(each.query, Budget.of(600)) for each in instances_of(program.read_text(), program.parent)]
+    assert {outcome.verdict for outcome in outcomes} == {Verdict.HOLDS}
+    assert len(recording.inputs) <= len(outcomes) / 2
 
 
 def test_check_takes_a_rule_file_and_ignores_it_for_other_weights(tmp_path, monkeypatch):

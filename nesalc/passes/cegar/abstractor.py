@@ -17,7 +17,7 @@ from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Formula
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import Budget
-from nesalc.passes.cegar.attack import strike
+from nesalc.passes.attack import strike
 from nesalc.passes.cegar.condense import condensed
 from nesalc.passes.cegar.layers import find_stack, is_relu
 from nesalc.passes.cegar.margin import atoms_of

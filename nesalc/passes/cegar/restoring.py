@@ -15,7 +15,7 @@ from nesalc.ir.exact import Array
 from nesalc.ir.nodes import FALSE, TRUE, Formula, Input
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
-from nesalc.passes.cegar.attack import strike
+from nesalc.passes.attack import strike
 from nesalc.passes.cegar.noise import Band, Reduced, is_layer, without_decided_rows
 
 _MARGIN_KEPT = 0.05  # Of the original's. An abstraction that only just holds is hard to prove.
