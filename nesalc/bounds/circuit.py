@@ -139,6 +139,17 @@ class Circuit:
         return shapes
 
     @cached_property
+    def reads_a_box(self) -> list[bool]:
+        """For each stage, whether it reads only values that vary each by itself: the variables, or copies of them."""
+        copies = (
+            len(s.links) == 1 and not (s.operator or s.links[0].source) and s.links[0].map.is_selection
+            for s in self.stages
+        )
+        sources = ({source for source, _ in links} for links in self.links)
+        boxes = {0, *(index for index, is_copy in enumerate(copies) if is_copy)}
+        return [self.ball is None and len(read) < 2 and read <= boxes for read in sources]
+
+    @cached_property
     def costs(self) -> list[int]:
         """The time of one pass for one column from each stage down, in multiplications."""
         own = [_NEURON_COST * stage.size + sum(link.map.cost for link in stage.links) for stage in self.stages]

@@ -57,6 +57,11 @@ class LinearMap(ABC):
         """The time of one product, in multiplications of a dense one."""
 
     @cached_property
+    def is_selection(self) -> bool:
+        """Whether it only scales and places its columns. False may also mean that this is dear to find out."""
+        return False
+
+    @cached_property
     def magnitude(self) -> LinearMap:
         return abs(self)
 
@@ -99,6 +104,11 @@ class Matrix(LinearMap):
 class SparseMatrix(LinearMap):
     matrix: Any  # SciPy's, in doubles.
     arrays: Arrays
+
+    @cached_property
+    def is_selection(self) -> bool:
+        rows, columns, _ = self.entries()
+        return len(np.unique(rows)) == len(np.unique(columns)) == len(rows)
 
     @cached_property
     def _forward(self) -> Array:

@@ -106,8 +106,8 @@ class Sweep:
         if stage.operator is None:
             self._add(Band(None, stage.bias, None, self.errors[index]), links, self._summary(argument, False))
             return
-        # Intervals are already exact for a stage that reads only the variables, if they fill a box.
-        if self._tightens and (self.circuit.ball is not None or any(source for source, _ in links)):
+        # Intervals are already exact for a stage that reads only a box.
+        if self._tightens and not self.circuit.reads_a_box[index]:
             self._tighten(index, links, stage.enclose(arrays, argument, self.enclosures).instability())
         enclosure = self.enclosures[index] = stage.enclose(arrays, argument, self.enclosures)
         self.bounds[index] = enclosure.argument

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from nesalc.ir.exact import Array
 
 Pair = tuple[int, int]
 Window = tuple[slice, slice]
+
+_PATCH_BYTES = 2**19  # What is laid out for one product should stay in the cache.
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +21,7 @@ class Geometry:
     """Maps `source` to `target`, both (channels, height, width). Pixels outside the source are zero.
 
     Weights are [target channels, source channels / groups, *kernel], and images are flat columns
-    [elements, batch]. The products use only slicing and `@`, so `xp` may be NumPy or PyTorch.
+    [elements, batch]. `xp` may be NumPy or PyTorch.
     """
 
     source: tuple[int, int, int]
@@ -30,6 +33,8 @@ class Geometry:
     groups: int = 1
 
     def apply(self, weight: Any, images: Any, xp: Any = np) -> Array:
+        if isinstance(images, np.ndarray):
+            return self._apply_by_strips(weight, images)
         batch = images.shape[1]
         images = images.reshape(*self.source, batch)
         shape = (self.source[0], math.prod(self.kernel), *self.target[1:], batch)
@@ -40,8 +45,39 @@ class Geometry:
         result: Array = filters @ patches.reshape(self.groups, filters.shape[2], -1)
         return result.reshape(-1, batch)
 
+    def _apply_by_strips(self, weight: Array, images: Array) -> Array:
+        """The patches are a view of the padded image, of which a few rows at a time are copied."""
+        batch, (_, height, width) = images.shape[1], self.target
+        axes = zip((height, width), self.strides, self.kernel, self.dilations, strict=True)
+        extent = [(length - 1) * stride + (kernel - 1) * dilation + 1 for length, stride, kernel, dilation in axes]
+        padded = images = images.reshape(*self.source, batch)
+        if any(self.padding) or extent[0] > self.source[1] or extent[1] > self.source[2]:
+            padded = np.zeros((self.source[0], *extent, batch), images.dtype)
+            inside = [
+                slice(*np.clip([p, p + n], 0, e)) for p, n, e in zip(self.padding, self.source[1:], extent, strict=True)
+            ]
+            rows, columns = (slice(part.start - p, part.stop - p) for part, p in zip(inside, self.padding, strict=True))
+            if all(part.stop > part.start for part in inside):
+                padded[:, inside[0], inside[1]] = images[:, rows, columns]
+        channel, down, across, column = padded.strides
+        steps = down * self.dilations[0], across * self.dilations[1], down * self.strides[0], across * self.strides[1]
+        patches = as_strided(padded, (self.source[0], *self.kernel, height, width, batch), (channel, *steps, column))
+        filters = weight.reshape(self.groups, self.target[0] // self.groups, -1)
+        result = np.empty((*filters.shape[:2], height * width * batch), np.result_type(weight, images))
+        strip = max(1, _PATCH_BYTES * height // max(patches.size * patches.itemsize, 1))
+        for top in range(0, height, strip):
+            part = patches[:, :, :, top : top + strip].reshape(self.groups, filters.shape[2], -1)
+            np.matmul(filters, part, out=result[:, :, top * width * batch : (top + strip) * width * batch])
+        return result.reshape(-1, batch)
+
     def adjoint(self, weight: Any, images: Any, xp: Any = np) -> Array:
         """The product with the transposed matrix, from `target` to `source`."""
+        if self.strides == (1, 1) and self.target[0] <= 2 * self.source[0]:
+            # Gathering patches is faster than adding them back, so it becomes a convolution with the mirrored kernel.
+            down, across = ((k - 1) * d - p for k, d, p in zip(self.kernel, self.dilations, self.padding, strict=True))
+            mirrored = xp.flip(weight, (2, 3)).reshape(self.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+            reverse = replace(self, source=self.target, target=self.source, padding=(down, across))
+            return reverse.apply(mirrored, images, xp)
         batch = images.shape[1]
         filters = weight.reshape(self.groups, self.target[0] // self.groups, -1)
         patches = filters.mT @ images.reshape(self.groups, filters.shape[1], -1)

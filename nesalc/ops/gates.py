@@ -33,7 +33,8 @@ def _lowest(formula: Formula, sign: int, start: float, end: float) -> float:
 
 def _tabulated(derivative: Formula, start: float, end: float, bend: int) -> Arc:
     points = np.linspace(max(start, -_TABLE_REACH), min(end, _TABLE_REACH), _TABLE_POINTS)
-    slopes = np.maximum.accumulate(bend * derivative(NUMPY, points))
+    with np.errstate(over="ignore"):
+        slopes = np.maximum.accumulate(bend * derivative(NUMPY, points))
 
     def with_slope(xp: Library, slope: Array) -> Array:
         known = np.asarray(slope if xp is NUMPY else xp.asarray(slope, device="cpu"))
