@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nesalc.bounds.backward import Band, Pullable, accumulate, allowance, backward, per_result
+from nesalc.bounds.backward import Band, Pullable, allowance, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage
 from nesalc.bounds.inputs import Inputs
 from nesalc.bounds.maps import Matrix
+from nesalc.bounds.routes import Route, RowBounds
 from nesalc.bounds.shortcuts import Shortcut
 from nesalc.bounds.windows import Window, tiles
 from nesalc.floats.rounding import Bounds, as_bounds
@@ -21,14 +22,6 @@ from nesalc.threads import parallel_map
 _HORIZON = 32  # The steps of a loop through which a state's own bound goes back.
 
 
-class RowBounds(NamedTuple):
-    """`slopes` [variables, rows, batch] times the variables plus `offset` [rows, batch] is at most each row."""
-
-    slopes: Array
-    offset: Array
-    least: Array  # The minimum of that over the box.
-
-
 class _Results(NamedTuple):
     """Of the neurons `alive`, if some are zero in the whole batch."""
 
@@ -36,18 +29,6 @@ class _Results(NamedTuple):
     radius: Array
     magnitude: Array
     alive: Array | None
-
-
-class _Route(NamedTuple):
-    """How passes go back from the stage `top` of a circuit or of a window, as far as the stage `bottom`."""
-
-    circuit: Circuit
-    top: int
-    first: tuple[Link, ...]
-    links: Sequence[Sequence[tuple[int, Pullable]]]
-    bands: Sequence[Band]
-    inputs: Inputs
-    bottom: int
 
 
 class Sweep:
@@ -145,7 +126,7 @@ class Sweep:
     def _add_shortcut(self, index: int, links: tuple[Link, ...]) -> None:
         xp, (lower, upper) = self._arrays.xp, self.bounds[index]
         everything = self._arrays.put_indices(np.arange(len(lower))[:, None].repeat(self.batch, axis=1))
-        slopes, offset, least = self._substitute(self._route(index, links, _HORIZON), everything, everything, (1, -1))
+        slopes, offset, least = self._route(index, links, _HORIZON).bound(everything, (1, -1))
         lower[:], upper[:] = xp.maximum(lower, least[: len(lower)]), xp.minimum(upper, -least[len(lower) :])
         rounding = max(self.circuit.rounding[0], self.circuit.rounding[index])
         self._shortcuts[index] = Shortcut.of(slopes, offset, self._inputs, rounding, self.underflow)
@@ -162,36 +143,40 @@ class Sweep:
         counts = np.sort(arrays.get((instability > 0).sum(0)))
         count = int(counts[int(0.8 * self.batch)])  # All boxes bound equally many; a few keep some intervals.
         chosen = xp.argsort(-instability, 0)[:count]
-        groups = None if self.batch > 1 or self._shortcuts else tiles(self.circuit, index, arrays.get(chosen)[:, 0])
-        if groups is not None:
-            parallel_map(
-                partial(self._tighten_tile, index), [chosen[arrays.put_indices(g)] for g in groups], self._budget
-            )
-        elif count:
-            route, step = self._route(index, links, 0), max(8, self.circuit.chunk // (2 * self.batch))
-            chunks = [chosen[start : start + step] for start in range(0, count, step)]
-            slopes = parallel_map(lambda chunk: self._narrow(route, chunk, chunk), chunks, self._budget)
-            if self.batch > 1:
-                self.slopes[index] = chosen, xp.concatenate(slopes, 1)
+        if count:
+            self._narrow_all(index, links, chosen)
         stage.share_bounds(arrays, self.bounds[index])
 
-    def _tighten_tile(self, index: int, neurons: Array) -> None:
-        flat = self._arrays.get(neurons)[:, 0]
+    def _narrow_all(self, index: int, links: tuple[Link, ...], neurons: Array) -> None:
+        arrays, is_plain = self._arrays, self.batch == 1 and not self._shortcuts
+        if is_plain and (groups := tiles(self.circuit, index, arrays.get(neurons)[:, 0])) is not None:
+            parts = [neurons[arrays.put_indices(group)] for group in groups]
+            parallel_map(partial(self._narrow_tile, index), parts, self._budget)
+            return
+        route, step = self._route(index, links, 0), max(8, self.circuit.chunk // (2 * self.batch))
+        chunks = [neurons[start : start + step] for start in range(0, len(neurons), step)]
+        slopes = parallel_map(lambda chunk: self._narrow(route, chunk, chunk), chunks, self._budget)
+        if self.batch > 1:
+            self.slopes[index] = neurons, arrays.xp.concatenate(slopes, 1)
+
+    def _narrow_tile(self, index: int, neurons: Array) -> None:
+        flat, put = self._arrays.get(neurons)[:, 0], self._arrays.put_indices
         window = Window.of(self.circuit, index, flat)
-        part, places = window.circuit, self._arrays.put_indices(np.searchsorted(window.elements[index], flat)[:, None])
+        part, places = window.circuit, put(np.searchsorted(window.elements[index], flat)[:, None])
         bands = [window.band(place, band) for place, band in enumerate(self._bands)]
-        route = _Route(
-            part, index, part.links[index], part.links, bands, Inputs(part, window.bounds(0, self.bounds[0])), 0
+        error, inputs = self.errors[index][put(window.elements[index])], Inputs(part, window.bounds(0, self.bounds[0]))
+        route, step = (
+            Route(part, index, part.links[index], error, part.links, bands, inputs, 0),
+            max(8, part.chunk // 2),
         )
-        step = max(8, part.chunk // 2)
         for start in range(0, len(flat), step):
             self._narrow(route, neurons[start : start + step], places[start : start + step])
 
-    def _narrow(self, route: _Route, neurons: Array, places: Array) -> Array:
-        """With several boxes it gives the sizes of the neurons' slopes."""
+    def _narrow(self, route: Route, neurons: Array, places: Array) -> Array:
+        """`places` are those of the neurons in the route's circuit. With several boxes it gives their slopes' sizes."""
         self._budget.check()
         xp, boxes, (lower, upper), half = self._arrays.xp, self._boxes, self.bounds[route.top], len(neurons)
-        both = self._substitute(route, neurons, places, (1, -1))
+        both = route.bound(places, (1, -1))
         lower[neurons, boxes] = xp.maximum(lower[neurons, boxes], both.least[:half])
         upper[neurons, boxes] = xp.minimum(upper[neurons, boxes], -both.least[half:])
         return abs(both.slopes[:, :half] - both.slopes[:, half:]) if self.batch > 1 else neurons
@@ -201,52 +186,18 @@ class Sweep:
 
         `losses` receives what each neuron's planes cost each row, as [neurons, count, batch].
         """
-        return self._substitute(
-            self._route(len(self._links) - 1, self._links[-1], len(self._shortcuts)), chosen, chosen, (1,), losses
-        )
+        route = self._route(len(self._links) - 1, self._links[-1], len(self._shortcuts))
+        return route.bound(chosen, (1,), None if losses is None else partial(self._note_losses, losses))
 
-    def _route(self, index: int, first: tuple[Link, ...], steps: int) -> _Route:
+    def _route(self, index: int, first: tuple[Link, ...], steps: int) -> Route:
         """It goes back through so many steps of a loop, and then takes a shortcut."""
         links: list[Sequence[tuple[int, Pullable]]] = list(self._links)
         bands, taken = list(self._bands), list(self._shortcuts)[: max(len(self._shortcuts) - steps, 0)]
         for place in taken:
             links[place], bands[place] = self._shortcuts[place]
-        return _Route(self.circuit, index, first, links, bands, self._inputs, max(taken, default=0))
+        return Route(self.circuit, index, first, self.errors[index], links, bands, self._inputs, max(taken, default=0))
 
-    def _substitute(
-        self,
-        route: _Route,
-        neurons: Array,
-        places: Array,
-        signs: tuple[int, ...],
-        losses: dict[int, Array] | None = None,
-    ) -> RowBounds:
-        """`places` are those of the neurons in the route's circuit."""
-        arrays, xp, shape = self._arrays, self._arrays.xp, (len(signs) * len(neurons), self.batch)
-        index, columns, variables = route.top, shape[0] * shape[1], route.circuit.stages[0].size
-        route.circuit.charge(columns * (0.6 if self.circuit.all_dense else 1), 40, index - 1, route.bottom)
-        seeds = {} if route.first else {0: arrays.zeros(variables, columns)}
-        for source, linear_map in route.first:
-            rows = linear_map.rows(places.reshape(-1))
-            seed = arrays.zeros(len(rows), len(signs), rows.shape[1])
-            seed[:, 0] = rows
-            if len(signs) > 1:
-                xp.negative(seed[:, 0], out=seed[:, 1])
-            accumulate(seeds, source, seed.reshape(len(rows), columns))
-
-        def band_of(place: int, coefficients: Array) -> Band:
-            if losses is not None:
-                losses[place] = self._losses(place, coefficients)
-            return route.bands[place]
-
-        linear = backward(arrays, route.links, band_of, seeds)
-        bias, error = self.circuit.stages[index].bias[neurons, 0], self.errors[index][neurons, self._boxes]
-        linear.offset[:] += xp.concatenate([sign * bias - error for sign in signs]).reshape(-1)
-        slopes = xp.broadcast_to(linear.slopes, (variables, columns)).reshape(variables, *shape)
-        offset, least = linear.offset - linear.slack, route.inputs.least(linear)
-        return RowBounds(slopes, offset.reshape(shape), least.reshape(shape))
-
-    def _losses(self, index: int, coefficients: Array) -> Array:
+    def _note_losses(self, found: dict[int, Array], index: int, coefficients: Array) -> None:
         band, stage, alive = self._bands[index], self.circuit.stages[index], self._results[index].alive
         kept, gap = slice(None) if alive is None else alive, band.offset_spread
         assert gap is not None
@@ -254,4 +205,4 @@ class Sweep:
             gap = gap + per_result(band.slope_spread * (self.bounds[index].middle - stage.bias)[kept], len(gap))
         losses = self._arrays.zeros(stage.results, coefficients.shape[1] // self.batch, self.batch)
         losses[kept] = abs(coefficients).reshape(len(gap), *losses.shape[1:]) * (2 * gap)[:, None]
-        return losses
+        found[index] = losses
