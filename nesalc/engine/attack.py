@@ -4,6 +4,7 @@ import numpy as np
 
 from nesalc import work
 from nesalc.bounds.gradient import Run
+from nesalc.engine.balls import into_ball, steepest_move
 from nesalc.engine.problem import Problem
 from nesalc.engine.steps import Refuted
 from nesalc.floats.arrays import Arrays
@@ -86,7 +87,9 @@ class Attack:
                 weights / (weights.sum(0) + 1e-30), None if blur is None or fade <= 0 else blur * fade
             )
             momentum = 0.6 * momentum + gradient / (abs(gradient).sum(axis=0) + 1e-30)
-            points = points - first_step * 0.01 ** (step / steps) * box.width * np.sign(momentum)
+            ball = self._problem.ball
+            move = box.width * np.sign(momentum) if ball is None else steepest_move(ball, points, momentum, box)
+            points = points - first_step * 0.01 ** (step / steps) * move
         if least < self.least_margin:
             self.least_margin, self.closest = least, best
         if least > 0 or self._refusals >= _MOST_REFUSALS:
@@ -138,7 +141,7 @@ def _fits_singles(box: Bounds) -> bool:
 class _Fences:
     """Rows that every case has and that read two variables, such as the bounds of `x + offset`.
 
-    They are met by moving the later variable, not by descent.
+    They are met by moving the later variable, not by descent. A ball is met by moving towards its centre.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -149,7 +152,7 @@ class _Fences:
         # A variable that one row moves and another reads would undo the other's work.
         rows = rows[~np.isin(matrix.columns[first], matrix.columns[first + 1])]
         first, values = matrix.row_starts[rows], matrix.values.signed_floats
-        self.rows = rows
+        self.rows, self._ball = rows, problem.ball
         self._read, self._moved = matrix.columns[first], matrix.columns[first + 1]
         self._is_upper = values[first + 1] > 0
         self._slope = (-values[first] / values[first + 1])[:, None]
@@ -157,6 +160,8 @@ class _Fences:
 
     def project(self, points: Array, box: Bounds) -> Array:
         points = np.minimum(np.maximum(points, box.lower), box.upper)
+        if self._ball is not None:
+            points = np.minimum(np.maximum(into_ball(self._ball, points), box.lower), box.upper)
         if len(self.rows):
             limits = self._slope * points[self._read] + self._offset
             margin = 2.0**-20 * (abs(limits) + abs(self._offset))

@@ -8,7 +8,8 @@ import numpy as np
 
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.gradient import Run
-from nesalc.bounds.sweep import RowBounds, Sweep
+from nesalc.bounds.routes import RowBounds
+from nesalc.bounds.sweep import Sweep
 from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
 from nesalc.outcome import Budget, Outcome, Verdict
