@@ -39,6 +39,7 @@ class Hints:
 
     turns: Mapping[int, tuple[Array, Array]] = field(default_factory=dict)  # Added to slopes; first axis: operands.
     pushes: Mapping[int, tuple[Array, Array]] = field(default_factory=dict)
+    horizon: int = 0  # Up to this stage, a pass takes what shortcuts there are.
 
 
 class Lines(NamedTuple):
@@ -77,6 +78,7 @@ class Intervals:
         self._images: dict[int, tuple[Array, Array, Array]] = {}
         self._errors: dict[int, Array] = {}
         self._lines: dict[int, Lines] = {}
+        self._shortcuts: dict[int, Linear] = {}
 
     def shrink(self, place: int, lower: Array | float, upper: Array | float) -> None:
         """A NaN changes nothing."""
@@ -172,7 +174,12 @@ class Intervals:
                 rows = link.rows(chosen.ravel(), stage.size)
                 hand_back(source, np.multiply(rows, signs.ravel(), out=rows))
         for place in range(max([0, *pending, *hints.pushes]), 0, -1):
-            if place in pending or place in hints.pushes:
+            if place <= hints.horizon and place in self._shortcuts and place in pending and place not in hints.pushes:
+                shortcut, coefficients = self._shortcuts[place], pending.pop(place)
+                weights = np.concatenate([coefficients, -coefficients]).clip(min=0)
+                offset += _dot(weights, shortcut.offset)
+                hand_back(0, np.einsum("vnb,nkb->vkb", shortcut.slopes, weights))
+            elif place in pending or place in hints.pushes:
                 coefficients = pending.pop(place) if place in pending else np.zeros((stages[place].results, *shape))
                 if observe is not None:
                     observe(place, coefficients)
@@ -181,6 +188,11 @@ class Intervals:
                     hand_back(source, link.pull(multipliers.reshape(len(multipliers), -1)))
         slopes = pending[0] if 0 in pending else np.zeros((stages[0].size, *shape))
         return Linear(slopes, offset - self._rounding * _dot(abs(slopes), self.image(0)[2]))
+
+    def remember(self, place: int, linear: Linear) -> None:
+        """Bounds on all values of an identity stage, and then on their negations, can stand in for all before it."""
+        sizes = abs(linear.offset) + _dot(abs(linear.slopes), self.image(0)[2])
+        self._shortcuts[place] = Linear(linear.slopes, linear.offset - self._rounding * sizes)
 
     def _multipliers(self, place: int, coefficients: Array, hints: Hints, offset: Array) -> Array:
         """A stage's λ. Its terms of the bound are added to `offset`, and `coefficients` is used up."""

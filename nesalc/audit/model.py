@@ -39,12 +39,9 @@ class Model:
         self.stages[0] = replace(self.stages[0], lowest=lower, highest=upper)
         limit = np.where(np.isin(np.arange(root.size), self.common), 0, np.inf)
         self.stages[self.rows] = replace(self.stages[self.rows], highest=limit[:, None])
+        # Where each stage's argument begins among all *values*, and then their number.
+        self.starts = [0, *itertools.accumulate(stage.size for stage in self.stages)]
         self._most_values = 4 * self.starts[-1] + 2**16
-
-    @property
-    def starts(self) -> list[int]:
-        """Where each stage's argument begins among all *values*, and their number."""
-        return [0, *itertools.accumulate(stage.size for stage in self.stages)]
 
     @property
     def rounding(self) -> float:
@@ -52,7 +49,7 @@ class Model:
         return 2.0**-48 * (sum(stage.size + len(stage.links) for stage in self.stages) + 64)
 
     def add(self, stage: Stage) -> int:
-        self.stages.append(stage)
+        self.stages, self.starts = [*self.stages, stage], [*self.starts, self.starts[-1] + stage.size]
         is_small = self.starts[-1] <= self._most_values and len(self.stages) <= self.rows + _MOST_STAGES_ADDED
         require(is_small, "too much is defined")
         return len(self.stages) - 1

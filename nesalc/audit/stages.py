@@ -35,6 +35,7 @@ class Stage:
     lowest: Array | float = -math.inf  # What is known of the argument from the start.
     highest: Array | float = math.inf
     twin: int | None = None  # For a difference, the stage whose argument it is added to.
+    is_state: bool = False  # Of a loop. Only provers ask.
     larger_of: tuple[int, Array, Array] | None = None  # Each value is the larger of two results of that stage.
 
     @cached_property
@@ -59,7 +60,7 @@ class Lowering:
         self._places: dict[Node, int] = {variables: 0}
         for term in graph.walk([root]):  # Children first, so that nothing recurses deeply.
             if isinstance(term, Apply | Output) and term not in self._places:
-                self._places[term] = self._apply(term) if isinstance(term, Apply) else self._place(term.operand)
+                self._places[term] = self._apply(term) if isinstance(term, Apply) else self._state(term)
             elif isinstance(term, Dense | Conv):
                 self._place(term.operand)
             elif not isinstance(term, Affine) and term != variables:
@@ -75,6 +76,9 @@ class Lowering:
         if node not in self._places:
             self._places[node] = self._add(self._linear(node))
         return self._places[node]
+
+    def _state(self, node: Output) -> int:
+        return self._add(replace(self._linear(node.operand), is_state=True))
 
     def _linear(self, node: Node, op: Op | None = None) -> Stage:
         (terms, offset), links = build.affine_parts(node), []

@@ -78,6 +78,14 @@ class Visit(Intervals):
         self.shrink(place, ends[: len(ends) // 2], -ends[len(ends) // 2 :])
         return linear
 
+    def summarise(self, place: int, hints: Hints) -> Linear:
+        """Bound a loop's state, and keep the bounds as a shortcut: later passes need not go back through every step."""
+        stage = self.model.stages[place]
+        require(stage.operator is None, "the stage has an operator")
+        linear = self.narrow(place, np.arange(2 * stage.size)[:, None].repeat(self.count, axis=1), hints)
+        self.remember(place, linear)
+        return linear
+
     def refute(self, hints: Hints, observe: Observer | None = None) -> Array:
         values: Array = self.least(self.bound(1, hints, None, observe))[0]
         self.is_open[:, values > 0] = False
@@ -219,6 +227,10 @@ def _visit(tree: Tree, numbers: Array, reader: Reader) -> None:
                 require(place := index(record["stage"], len(stages)), "the variables have no equation")
                 goals = indices(record["goals"], 2 * stages[place].size, (-1, visit.count))
                 visit.narrow(place, goals, _hints(record, visit, len(goals)))
+            case "summarise":
+                require(place := index(record["stage"], len(stages)), "the variables have no equation")
+                require(2 * visit.count * stages[0].size * tree.model.starts[-1] <= 4 * MOST_ELEMENTS, "too many")
+                visit.summarise(place, _hints(record, visit, 2 * stages[place].size))
             case "refute":
                 visit.refute(_hints(record, visit, 1))
             case "clip":
@@ -242,4 +254,4 @@ def _hints(record: Record, visit: Visit, columns: int) -> Hints:
     for place, chosen, values in record.get("pushes", ()):
         chosen = distinct_indices(chosen, stages[index(place, len(stages))].size)
         pushes[place] = chosen, floats(values, (len(chosen), *shape))
-    return Hints(turns, pushes)
+    return Hints(turns, pushes, index(record.get("horizon", 0), len(stages)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class BallRow:
     @staticmethod
     def of(model: Model) -> BallRow | None:
         readers = [(place, *link) for place, stage in enumerate(model.stages) for link in stage.links]
-        for place, stage in enumerate(model.stages):
+        for place, stage in (each for each in enumerate(model.stages) if each[1].op == SQUARE):
             own = [(reader, link) for reader, source, link in readers if source == place]
             is_plain = stage.op == SQUARE and [(source, link.geometry) for source, link in stage.links] == [(0, None)]
             if is_plain and len(own) == 1 and own[0][0] == model.rows:
@@ -55,9 +55,10 @@ class BallRow:
         others = rows != self.row
         rows, pushes = np.append(rows[others], self.row), np.concatenate([pushes[others], 0.5 / scale[None]])
         order = np.argsort(rows)
-        return Hints(
-            {**hints.turns, self.place: (self.squares, turns[None].astype(np.float32))},
-            {**hints.pushes, state.model.rows: (rows[order], pushes[order].astype(np.float32))},
+        return replace(
+            hints,
+            turns={**hints.turns, self.place: (self.squares, turns[None].astype(np.float32))},
+            pushes={**hints.pushes, state.model.rows: (rows[order], pushes[order].astype(np.float32))},
         )
 
 

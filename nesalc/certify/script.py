@@ -69,4 +69,5 @@ def stored_rationals(values: Exact) -> Array | list[str]:
 
 def stored_hints(hints: Hints) -> Record:
     fields = {"turns": hints.turns, "pushes": hints.pushes}
-    return {name: [[int(place), *each] for place, each in part.items()] for name, part in fields.items() if part}
+    stored = {name: [[int(place), *each] for place, each in part.items()] for name, part in fields.items() if part}
+    return {**stored, "horizon": hints.horizon} if hints.horizon else stored

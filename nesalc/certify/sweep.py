@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nesalc.audit.bound import Hints
 from nesalc.audit.operators import Relu, ReluDifference
 from nesalc.audit.tree import Visit, most_columns
 from nesalc.certify.work import RecordedVisit
 from nesalc.ir.exact import Array
 
+_HORIZON = 32  # The steps of a loop through which a state's own bound goes back.
 _CHUNK_ELEMENTS = 2**19  # Enough for fast products, and few enough for the cache.
 
 
@@ -32,11 +34,15 @@ def columns_at_once(visit: Visit) -> int:
 def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Array, Array]]:
     """Yields each stage, the values [count, branches] bounded in it, and their bounds' slopes on the variables."""
     state = visit.state
-    step = max(1, columns_at_once(state) // 2)
+    step, states = max(1, columns_at_once(state) // 2), list[int]()
+    can_summarise = visit.ball is None and state.count * state.model.stages[0].size <= most_columns(state.model) // 2
     for place in range(1, len(state.model.stages)) if visit.ball else ():  # The ball's row is in the last stage.
         visit.propagate(place)
     for place, stage in enumerate(state.model.stages[1:], 1):
         visit.propagate(place)
+        if stage.is_state and narrows and can_summarise and stage.size <= step:
+            visit.summarise(place, Hints(horizon=states[-_HORIZON] if len(states) >= _HORIZON else 0))
+            states.append(place)
         # On a box, intervals are already exact for a stage that reads only the variables.
         is_loose = any(source for source, _ in stage.links) if visit.ball is None else place != visit.ball.place
         if not (narrows and stage.operator is not None and is_loose):
@@ -48,7 +54,7 @@ def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Arr
         chosen = np.sort(chosen, axis=0)  # So they compress better.
         for start in range(0, count, step):
             values = chosen[start : start + step]
-            slopes = visit.narrow(place, np.vstack([values, values + stage.size])).slopes
+            slopes = visit.narrow(place, np.vstack([values, values + stage.size]), Hints(horizon=max(states, default=0))).slopes
             yield place, values, slopes
 
 

@@ -36,6 +36,10 @@ class RecordedVisit:
         self.records.append({"step": "narrow", "stage": int(place), "goals": goals, **stored_hints(hints)})
         return self.state.narrow(place, goals, in_doubles(hints))
 
+    def summarise(self, place: int, hints: Hints) -> None:
+        self.records.append({"step": "summarise", "stage": place, **stored_hints(hints)})
+        self.state.summarise(place, hints)
+
     def clip(self, rows: Array, observe: Observer) -> Linear:
         self.records.append({"step": "clip", "rows": rows})
         return self.state.clip(rows, observe)
@@ -59,7 +63,8 @@ class RecordedVisit:
 
 def in_doubles(hints: Hints) -> Hints:
     parts = (hints.turns, hints.pushes)
-    return Hints(*({place: (at, values.astype(float)) for place, (at, values) in part.items()} for part in parts))
+    turns, pushes = ({place: (at, values.astype(float)) for place, (at, values) in part.items()} for part in parts)
+    return Hints(turns, pushes, hints.horizon)
 
 
 class Work:
@@ -76,7 +81,6 @@ class Work:
         """A copy for another search to go on with."""
         other = copy.copy(self)
         other.model, other.tree, other.script = copy.copy(self.model), copy.copy(self.tree), Script(self.script)
-        other.model.stages = list(self.model.stages)
         other.tree.model, other.tree.branches = other.model, dict(self.tree.branches)
         return other
 
