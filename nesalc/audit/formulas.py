@@ -8,7 +8,7 @@ from nesalc.audit.records import Record, distinct_indices, index, indices, ratio
 from nesalc.audit.rules import rewritten
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Atom, Formula, Input, Or, Output, Select, Term
+from nesalc.ir.nodes import FALSE, TRUE, Atom, Formula, Input, Or, Output, Select, State, Term
 from nesalc.ir.sparse import Sparse
 
 
@@ -56,8 +56,8 @@ def limits(formula: Formula, variables: Input) -> Iterator[tuple[Array, Exact, A
 
 
 def _unmarked(term: Term) -> Term:
-    """A mark on a sum of several nodes stays. It keeps the steps of a loop from being multiplied out."""
-    return term.operand if isinstance(term, Output) and len(build.affine_parts(term.operand)[0]) < 2 else term
+    """The mark on a loop's state stays. It keeps the steps from being multiplied out."""
+    return term.operand if isinstance(term, Output) and not isinstance(term, State) else term
 
 
 def _join(formula: Formula, _: Record) -> list[Formula]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nesalc.audit.bound import Hints, Intervals
 from nesalc.audit.model import Model
+from nesalc.bounds.circuit import Ball
 from nesalc.ir.build import SQUARE
 from nesalc.ir.exact import Array
 
@@ -32,12 +33,18 @@ class BallRow:
         readers = [(place, *link) for place, stage in enumerate(model.stages) for link in stage.links]
         for place, stage in (each for each in enumerate(model.stages) if each[1].op == SQUARE):
             own = [(reader, link) for reader, source, link in readers if source == place]
-            is_plain = stage.op == SQUARE and [(source, link.geometry) for source, link in stage.links] == [(0, None)]
+            is_plain = [(source, link.geometry) for source, link in stage.links] == [(0, None)]
             if is_plain and len(own) == 1 and own[0][0] == model.rows:
                 reading = np.flatnonzero(own[0][1].absolute.push(np.ones((stage.size, 1))))
                 if len(reading) == 1 and reading[0] in model.common and (ball := _ball(model, place, int(reading[0]))):
                     return ball
         return None
+
+    def for_engine(self, size: int) -> Ball:
+        centre, weights = np.zeros((2, size, 1))
+        centre[self.variables] = (-self.shifts / self.factors)[:, 0]
+        weights[self.variables] = (self.weights * self.factors**2 / self.room)[:, 0]
+        return Ball(centre, weights)
 
     def added_to(self, hints: Hints, slopes: Array, state: Intervals) -> Hints:
         """With what makes the most of the ball, for a bound that has these slopes [variables, columns, branches]."""

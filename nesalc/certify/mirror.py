@@ -18,6 +18,7 @@ from nesalc.bounds.circuit import Circuit, Link, Stage
 from nesalc.bounds.condense import condense
 from nesalc.bounds.dual import Dual, Pace, Trace
 from nesalc.bounds.root import Root
+from nesalc.certify.balls import BallRow
 from nesalc.certify.sweep import columns_at_once, instability
 from nesalc.certify.work import RecordedVisit
 from nesalc.floats.arrays import Arrays
@@ -38,13 +39,15 @@ class Mirror:
     elements: list[Array]  # And the positions of its argument in that stage's.
 
     @staticmethod
-    def of(state: Visit) -> Mirror:
+    def of(state: Visit, ball: BallRow | None) -> Mirror:
         """For one branch, with the stable neurons multiplied out if that makes a pass cheaper."""
-        model, circuit = state.model, _circuit(state.model)
+        model, circuit = state.model, _circuit(state.model, ball)
         places, kept = list(range(model.rows + 1)), {}
         for place in places:
             if (stage := model.stages[place]).operator is not None:
                 kept[place] = np.flatnonzero((instability(state, place) > 0).reshape(-1, stage.results).any(0))
+        if ball is not None:
+            kept[ball.place] = np.zeros(0, int)
         whole = Mirror._on(circuit, state, places, [np.arange(stage.size) for stage in circuit.stages])
         smaller = condense(whole.root.sweep, kept, NO_LIMIT)
         if smaller is None or smaller[0].cost > _DEAREST_CONDENSED * circuit.cost:
@@ -105,12 +108,12 @@ def in_few_bits(values: Array) -> Array:
     return values.astype(np.float16 if 1e-2 < abs(values).max(initial=0) < 1e4 else np.float32)
 
 
-def _circuit(model: Model) -> Circuit:
+def _circuit(model: Model, ball: BallRow | None) -> Circuit:
     stages = []
     for stage in model.stages[: model.rows + 1]:
         links = tuple(Link(source, _map(link)) for source, link in stage.links)
         stages.append(Stage(links, stage.bias, None if stage.op is None else ops.primitive(stage.op)))
-    return Circuit(tuple(stages))
+    return Circuit(tuple(stages), ball=ball and ball.for_engine(model.stages[0].size))
 
 
 def _map(link: Map) -> maps.LinearMap:

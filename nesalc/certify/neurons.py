@@ -33,7 +33,8 @@ class AuditedNeurons(NeuronSearch):
         self._proof, self._mirror, model = work, mirror, work.model
         self._cut_stages: dict[int, tuple[int, Array]] = {}  # By case: the auditor's stage, and the neurons in it.
         (number,) = work.tree.branches
-        rows, cases = work.visit(number).state.lower[model.rows], Cases(model.common, model.own)
+        common = model.common if work.ball is None else model.common[model.common != work.ball.row]
+        rows, cases = work.visit(number).state.lower[model.rows], Cases(common, model.own)
         still_open, numbers = work.separate(number)
         order = np.argsort(-cases.margins(rows)[still_open, 0])
         self._first_numbers = numbers[order]

@@ -76,7 +76,7 @@ def _prove_from_root(
         return work.script
     if has_few_variables and _count_unstable(root) > _FEW_NEURONS:
         return None
-    mirror = Mirror.of(root)
+    mirror = Mirror.of(root, work.ball)
     cost = mirror.root.tightening_cost / _CHEAP_TIGHTENING
     # A search for a fraction of the work that tightening would take.
     if cost > 1 and (script := (yield from AuditedNeurons(work.fork(), mirror).attempt(_GLANCE * cost))):
@@ -86,7 +86,7 @@ def _prove_from_root(
         yield 0.0
     if work.leave(visit).all():
         return work.script
-    mirror, unstable = Mirror.of(visit.state), _count_unstable(visit.state)
+    mirror, unstable = Mirror.of(visit.state, work.ball), _count_unstable(visit.state)
     _LOG.debug("%d unstable values at the root", unstable)
     # Only a linear program makes full use of twins and of many constraints.
     is_coupled = (bool(twins) or len(model.common) > _MANY_ROWS) and not has_few_variables

@@ -54,7 +54,9 @@ def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Arr
         chosen = np.sort(chosen, axis=0)  # So they compress better.
         for start in range(0, count, step):
             values = chosen[start : start + step]
-            slopes = visit.narrow(place, np.vstack([values, values + stage.size]), Hints(horizon=max(states, default=0))).slopes
+            slopes = visit.narrow(
+                place, np.vstack([values, values + stage.size]), Hints(horizon=max(states, default=0))
+            ).slopes
             yield place, values, slopes
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,8 +53,9 @@ class RecordedVisit:
         return values
 
     def _with_ball(self, hints: Hints, columns: int, goal: tuple[int, Array] | None) -> Hints:
-        if self.ball is None or self.ball.place in hints.turns:
+        if self.ball is None:
             return hints
+        hints = replace(hints, turns={place: each for place, each in hints.turns.items() if place != self.ball.place})
         return self.ball.added_to(hints, self.state.bound(columns, in_doubles(hints), goal).slopes, self.state)
 
     @property

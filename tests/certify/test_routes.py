@@ -83,3 +83,15 @@ def test_steps_on_formulas_lead_to_bounds(inputs, precondition, postcondition, s
     proof = find_proof(formula := instance.query.negation, "boxes" if step != "narrow" else "neurons")
     assert objection(formula, proof) is None
     assert {step, "bounds"} <= {record["step"] for record in records_of(proof, formula)}
+
+
+def test_a_loop_is_certified_with_shortcuts():
+    text = """
+        def step(s) = s + 0.1 * [s[1], -sin(s[0]) - s[1] * s[0]]
+        property p(s: real[2]) for top in [0.62, 0.55]: { 0.4 <= s <= 0.5 } { iterate(step, s, 4)[-1, 0] <= top + 0.05 }
+    """
+    true, false = (each.query.negation for each in instances_of(text))
+    proof = find_proof(true, "boxes")
+    assert any("horizon" in record for record in records_of(proof, true))
+    assert objection(true, proof) is None
+    assert objection(false, proof) is not None
