@@ -15,3 +15,4 @@ EXPANSION = 2_000_000  # Operations in one constant or instance, with definition
 DATA_ELEMENTS = 100_000_000
 STEPS = 100_000  # Of one `iterate` or `scan`.
 POWER = 1_000  # The exponent of what is not a rational constant.
+TREE_DEPTH = 4096

@@ -40,10 +40,14 @@ def survey(formula: Formula, inputs: tuple[Input, ...], box: Box, budget: Budget
     given: dict[Term, Interval] = dict(zip(inputs, sides, strict=False))
     terms, found = graph.walk([formula]), Survey({}, {})
     is_bounded = np.isfinite([box.lower, box.upper]).all() and not box.is_empty
-    if is_bounded and any(map(_is_layer, terms)) and not any(isinstance(t, Select) for t in terms):
+    if is_bounded and any(map(_is_layer, terms)) and not any(map(_branches, terms)):
         with np.errstate(all="ignore"):
             found = _back_substituted(terms, inputs, box, budget, most_tightening)
     return Survey(intervals([formula], found.bounds | given), found.slopes)
+
+
+def _branches(term: Term) -> bool:
+    return isinstance(term, Select) or (isinstance(term, Apply) and term.op.trees is not None)
 
 
 def _is_layer(term: Term) -> TypeGuard[Apply]:

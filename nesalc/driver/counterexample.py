@@ -5,6 +5,7 @@ import numpy as np
 from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.simplify import simplify
 from nesalc.analysis.undefined import blanked
+from nesalc.driver.records import record_values, with_records
 from nesalc.driver.result import Counterexample, FailedClause
 from nesalc.driver.trajectory import course_of
 from nesalc.ir import logic
@@ -29,7 +30,11 @@ def explain(instance: Instance, point: Point, references: bool) -> Counterexampl
         for name, values in replayed.outputs.items()
     }
     course = course_of(instance, point)
-    return Counterexample(inputs, outputs, replayed.replayed, point, clause, centres, trajectory=course)
+    records = record_values(instance, point) if instance.records else ()
+    inputs = with_records(inputs, records)
+    return Counterexample(
+        inputs, outputs, replayed.replayed, point, clause, centres, trajectory=course, records=records
+    )
 
 
 def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:

@@ -35,8 +35,18 @@ class Course:
 
 
 @dataclass(frozen=True)
+class RecordValue:
+    """At a counterexample: an input, or what a network is called on."""
+
+    text: str
+    type: str
+    fields: Mapping[str, int | float | bool | str]
+    is_input: bool
+
+
+@dataclass(frozen=True)
 class Counterexample:
-    inputs: Mapping[str, Array]  # The nearest doubles, in their declared shapes.
+    inputs: Mapping[str, Array]  # The nearest doubles, in their declared shapes. A record is a structured scalar.
     outputs: Mapping[str, Array]
     replayed: bool  # Whether ONNX Runtime also breaks the property here.
     point: Point = field(repr=False)
@@ -45,13 +55,18 @@ class Counterexample:
     margin: float | None = None  # By how much it breaks the postcondition, after a search for the worst.
     margin_bound: float | None = None  # It is proved that no input breaks it by this much.
     trajectory: Course | None = field(default=None, repr=False)
+    records: tuple[RecordValue, ...] = field(default=(), repr=False)
 
     @property
     def exact(self) -> Mapping[str, Any] | None:
         """The inputs as nested lists of strings such as `"1/3"`, where doubles cannot hold them."""
         if all(_fits_doubles(values) for values in self.point.values()):
             return None
-        return {name: _strings(self.point[name], values) for name, values in self.inputs.items()}
+        fields = {
+            name: part for name, part in self.point.items() if name not in self.inputs and not _fits_doubles(part)
+        }
+        tensors = {name: _strings(self.point[name], like) for name, like in self.inputs.items() if name in self.point}
+        return tensors | {name: fraction_text(part.item()) for name, part in fields.items()}
 
 
 def _fits_doubles(values: Exact) -> bool:

@@ -65,7 +65,8 @@ class Memory:
         for finding in self._refutations:
             point = finding.witness or {}
             if {name: part.size for name, part in point.items()} == sizes:
-                if finding.profile.implies(profile):
+                is_valid = all(point[each.name].is_whole for each in query.inputs if each.whole)
+                if is_valid and finding.profile.implies(profile):
                     _LOG.info("an earlier counterexample breaks it")
                     return Outcome(Verdict.VIOLATED, finding.backend, point)
                 witnesses.setdefault(tuple(part.key for part in point.values()), point)

@@ -39,7 +39,8 @@ class Vacuity:
         key = logic.conjoin([query.precondition, condition]).key
         if self._occurs.get(key) is None:
             box, rest = split_box(violation(question), query.inputs)
-            if rest in (TRUE, FALSE) or box.is_empty:
+            has_gaps = any(each.whole for each in query.inputs)  # A box may hold no whole number.
+            if rest == FALSE or box.is_empty or (rest == TRUE and not has_gaps):
                 self._occurs[key] = rest == TRUE and not box.is_empty
             else:
                 _LOG.info("vacuity: looking for an input that meets the assumptions")

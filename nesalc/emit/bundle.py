@@ -53,12 +53,18 @@ def _translate(jobs: Sequence[Job]) -> list[TargetFiles]:
     refusals: list[Diagnostic] = []
     for job in jobs:
         try:
+            _check_whole_inputs(job)
             products.append(import_module(f"nesalc.emit.{job.target}").translate(job))
         except InputError as error:
             refusals += error.diagnostics
     if refusals:
         raise InputError(*dict.fromkeys(refusals))
     return products
+
+
+def _check_whole_inputs(job: Job) -> None:
+    if job.target not in ("smtlib", "ir") and (whole := [each for each in job.instance.query.inputs if each.whole]):
+        job.refuse(f"`{whole[0].name}` takes only some values", "`smtlib` has whole numbers; or make the input `real`")
 
 
 def _stems(instances: Sequence[Instance]) -> list[str]:

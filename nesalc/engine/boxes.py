@@ -9,6 +9,7 @@ from nesalc.analysis.region import box_from_rows
 from nesalc.bounds.circuit import Circuit
 from nesalc.bounds.sweep import Sweep
 from nesalc.engine.attack import Attack
+from nesalc.engine.cases import Cases
 from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.problem import Problem
 from nesalc.engine.steps import Open, Refuted, Step
@@ -112,35 +113,10 @@ class BoxSearch(Search[Boxes]):
         return batch_intervals([rows], {variables: Bounds(lower, upper)})[rows].lower
 
     def _clip(self, box: Bounds, wanted: Array, slopes: Array, offset: Array, is_open: Array) -> tuple[Bounds, Array]:
-        """Shrink each box to where the linear bounds of some open case can all be at most zero."""
-        common = np.searchsorted(wanted, self._problem.cases.common)
-        own = np.searchsorted(wanted, self._problem.cases.own).clip(max=len(wanted) - 1)
-        lower, upper = box
-        for _ in range(2):
-            each = Bounds(lower[:, None], upper[:, None])
-            low, high = box_from_rows(slopes, offset, each, lambda terms: terms.sum(axis=0), len(slopes))
-            case_low = np.maximum(low[:, own].max(axis=2), low[:, common].max(axis=1, initial=-np.inf)[:, None])
-            case_high = np.minimum(high[:, own].min(axis=2), high[:, common].min(axis=1, initial=np.inf)[:, None])
-            is_open = is_open & ~(case_low > case_high).any(axis=0)
-            survives = is_open.any(axis=0)
-            lower = np.where(survives, np.where(is_open, case_low, np.inf).min(axis=1), lower)
-            upper = np.where(survives, np.where(is_open, case_high, -np.inf).max(axis=1), upper)
-        return Bounds(lower, upper), is_open
+        return clip_to_cases(self._problem.cases, box, wanted, slopes, offset, is_open)
 
     def _split_scores(self, sweep: Sweep, costs: dict[int, Array], slope: Array, width: Array) -> Array:
-        """Share out what each neuron's planes lose among the variables, by how far each moves the neuron."""
-        arrays, everyone = sweep.circuit.arrays, np.arange(sweep.batch)
-        scores: Array = _SLOPE_WEIGHT * abs(slope) * width
-        for index, loss in costs.items():
-            stage = sweep.circuit.stages[index]
-            index, loss = index if stage.twin is None else stage.twin, np.tile(loss, (stage.arity, 1))
-            if index in sweep.slopes:
-                neurons, slopes = map(arrays.get, sweep.slopes[index])
-                reach = slopes * width[:, None]
-                scores += np.einsum("vkb,kb->vb", reach, loss[neurons, everyone] / (reach.sum(axis=0) + 1e-300))
-            elif stage.operator is not None:
-                scores += _direct_shares(sweep.circuit, index, loss, width)
-        scores = np.nan_to_num(scores, posinf=0)
+        scores = split_scores(sweep, costs, slope, width)
         # Where the scores say nothing, the widest variable is split.
         return np.where(scores.max(axis=0) > 0, scores, width / (self._problem.box.width + 1e-300))
 
@@ -154,6 +130,41 @@ class BoxSearch(Search[Boxes]):
         children.upper[variables, first] = children.lower[variables, first + 1] = middle
         children.share /= 2
         return children
+
+
+def clip_to_cases(
+    cases: Cases, box: Bounds, wanted: Array, slopes: Array, offset: Array, is_open: Array
+) -> tuple[Bounds, Array]:
+    """Shrink each box to where the linear bounds of some open case can all be at most zero."""
+    common = np.searchsorted(wanted, cases.common)
+    own = np.searchsorted(wanted, cases.own).clip(max=len(wanted) - 1)
+    lower, upper = box
+    for _ in range(2):
+        each = Bounds(lower[:, None], upper[:, None])
+        low, high = box_from_rows(slopes, offset, each, lambda terms: terms.sum(axis=0), len(slopes))
+        case_low = np.maximum(low[:, own].max(axis=2), low[:, common].max(axis=1, initial=-np.inf)[:, None])
+        case_high = np.minimum(high[:, own].min(axis=2), high[:, common].min(axis=1, initial=np.inf)[:, None])
+        is_open = is_open & ~(case_low > case_high).any(axis=0)
+        survives = is_open.any(axis=0)
+        lower = np.where(survives, np.where(is_open, case_low, np.inf).min(axis=1), lower)
+        upper = np.where(survives, np.where(is_open, case_high, -np.inf).max(axis=1), upper)
+    return Bounds(lower, upper), is_open
+
+
+def split_scores(sweep: Sweep, costs: dict[int, Array], slope: Array, width: Array) -> Array:
+    """Share out what each neuron's planes lose among the variables, by how far each moves the neuron."""
+    arrays, everyone = sweep.circuit.arrays, np.arange(sweep.batch)
+    scores: Array = _SLOPE_WEIGHT * abs(slope) * width
+    for index, loss in costs.items():
+        stage = sweep.circuit.stages[index]
+        index, loss = index if stage.twin is None else stage.twin, np.tile(loss, (stage.arity, 1))
+        if index in sweep.slopes:
+            neurons, slopes = map(arrays.get, sweep.slopes[index])
+            reach = slopes * width[:, None]
+            scores += np.einsum("vkb,kb->vb", reach, loss[neurons, everyone] / (reach.sum(axis=0) + 1e-300))
+        elif stage.operator is not None:
+            scores += _direct_shares(sweep.circuit, index, loss, width)
+    return np.nan_to_num(scores, posinf=0)
 
 
 def _direct_shares(circuit: Circuit, index: int, loss: Array, width: Array) -> Array | float:

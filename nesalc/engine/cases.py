@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nesalc.analysis.normal_form import Margins, Normalizer
+from nesalc.analysis.normal_form import Margins, NormalForm, Normalizer
 from nesalc.analysis.simplify import simplify
 from nesalc.ir import build, graph, logic
 from nesalc.ir.box import split_box
@@ -51,14 +51,22 @@ class Cases:
 
 def cases_of(formula: Formula) -> tuple[Node, Cases]:
     """The rows and the cases of a formula that is not `FALSE`."""
-    normalizer = Normalizer(lambda cases, _: cases <= _MOST_CASES, np.inf, Margins())
-    form = normalizer.normal_form(formula if formula != TRUE else Atom(build.constant(Exact.of([-1])), False))
+    form = normal_form_of(formula, Margins())
+    return build.concat(form.nodes), cases_in(form)
+
+
+def normal_form_of(formula: Formula, margins: Margins) -> NormalForm:
+    normalizer = Normalizer(lambda cases, _: cases <= _MOST_CASES, np.inf, margins)
+    return normalizer.normal_form(formula if formula != TRUE else Atom(build.constant(Exact.of([-1])), False))
+
+
+def cases_in(form: NormalForm) -> Cases:
     common = frozenset(form.common) | frozenset.intersection(*map(frozenset, form.alternatives))
     own = [sorted(set(case) - common) for case in form.alternatives]
     own = own if all(own) else [[max(common)]]  # A case with nothing of its own makes the others redundant.
     width = max(map(len, own))
     padded = np.array([case + case[:1] * (width - len(case)) for case in own])
-    return build.concat(form.nodes), Cases(np.array(sorted(common), dtype=int), padded)
+    return Cases(np.array(sorted(common), dtype=int), padded)
 
 
 def regions_of(formula: Formula, inputs: tuple[Input, ...], allowance: int = _MOST_REGIONS) -> Iterator[Formula]:

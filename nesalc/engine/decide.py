@@ -12,6 +12,9 @@ from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.selects import without_selects
 from nesalc.analysis.simplify import keeps_units, simplify, violation
 from nesalc.engine.cases import regions_of
+from nesalc.engine.discrete.route import cell_steps, has_jumps
+from nesalc.engine.discrete.whole import Counted, rounded
+from nesalc.engine.frontier import TOO_CLOSE
 from nesalc.engine.problem import Problem
 from nesalc.engine.steps import NO_PROGRESS, Open, Proved, Refuted, Step
 from nesalc.engine.strategy import Options, Strategy
@@ -68,14 +71,27 @@ class _Decision:
         return Outcome(Verdict.HOLDS, self._decider)
 
     def _steps(self) -> Iterator[Step]:
-        formula = violation(self._query)
+        formula = rounded(violation(self._query), self._query.inputs)
+        if (counted := Counted.of(formula, self._query.inputs)) is not None:
+            return self._in_steps(counted)
         terms = graph.walk([formula])
-        is_tiny = sum(term.size for term in terms if isinstance(term, Apply)) <= _TINY_NEURONS
+        applied = (term for term in terms if isinstance(term, Apply))
+        is_tiny = sum(t.size * (len(t.op.trees.feature) if t.op.trees else 1) for t in applied) <= _TINY_NEURONS
         steps = self._all_regions(formula)
         if len({term.condition for term in terms if isinstance(term, Select)}) > _MANY_CONDITIONS:
             (arithmetic,) = graph.rewrite([formula], without_selects)
             return self._with_fallback(formula, _race(self._all_regions(arithmetic), steps), always=True)
         return self._with_fallback(formula, steps, always=True) if is_tiny else steps
+
+    def _in_steps(self, counted: Counted) -> Iterator[Step]:
+        _LOG.info("finite sets become whole numbers")
+        inner = _Decision(counted.query, self._budget, self._options, self._fallback)
+        for step in inner._steps():
+            self._decider = inner._decider
+            if isinstance(step, Refuted):
+                witness = counted.original(step.witness)
+                step = Refuted(witness) if confirm(self._query, witness) else Open(failure=TOO_CLOSE)
+            yield step
 
     def _all_regions(self, formula: Formula) -> Iterator[Step]:
         active: deque[tuple[Formula, Iterator[Step]]] = deque()
@@ -103,6 +119,15 @@ class _Decision:
         yield Proved("regions")
 
     def _one_region(self, region: Formula) -> Iterator[Step]:
+        query, options = self._query, self._options
+        has_trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([region]))
+        if has_trees or options.only == "cells":
+            return cell_steps(query, region, options, self._budget, is_alone=True)
+        if options.only is None and (len(query.calls) > 1 or has_jumps(region)):
+            return _race(self._over_the_reals(region), cell_steps(query, region, options, self._budget, is_alone=False))
+        return self._over_the_reals(region)
+
+    def _over_the_reals(self, region: Formula) -> Iterator[Step]:
         work.charge(_WORK_PER_REGION)
         if (problem := Problem.of(self._query, region)) is None:
             yield Proved("an empty box")
@@ -151,12 +176,13 @@ def _is_final(step: Step) -> bool:
 
 def _race(*routes: Iterator[Step]) -> Iterator[Step]:
     """Routes to one answer get equal work, until one arrives or all have failed."""
-    spent = dict.fromkeys(routes, 0.0)
+    spent, failure = dict.fromkeys(routes, 0.0), ""
     while True:
         route, start = min(spent, key=spent.__getitem__), work.spent()
         step = next(route)
-        spent[route] += work.spent() - start
-        if isinstance(step, Open) and step.failure is not None and len(spent) > 1:
+        spent[route] += work.spent() - start + (step.idles if isinstance(step, Open) else 0)
+        if isinstance(step, Open) and step.failure is not None:
             del spent[route]
-        else:
-            yield step
+            failure = failure or step.failure
+            step = replace(step, failure=None if spent else failure)
+        yield step

@@ -23,6 +23,7 @@ class Open:
     progress: Progress = NO_PROGRESS  # In terms of one region's box and rows.
     is_close: bool = False  # Points have been seen whose margin floating point cannot tell from zero.
     failure: str | None = None  # Why no more work would help.
+    idles: float = 0.0  # Among routes that race, this one waits while the others do so much work.
 
 
 Step = Proved | Refuted | Open

@@ -1,5 +1,6 @@
 """Reading bounds on single inputs out of a formula."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Atom, Formula, Input, Node
+from nesalc.ir.nodes import Affine, Atom, Formula, Input, Node, Term
 from nesalc.ir.sparse import Sparse
 
 
@@ -103,3 +104,12 @@ def split_box(formula: Formula, inputs: tuple[Input, ...]) -> tuple[Box, Formula
     both = Limits.tightest(2 * size, np.concatenate(positions), Exact.join(values), np.concatenate(strict))
     below, above = (Limits(both.values[h], both.present[h], both.strict[h]) for h in (np.s_[:size], np.s_[size:]))
     return Box(below, above), logic.conjoin(rest)
+
+
+def elements_read(terms: Iterable[Term], source: Input) -> Array:
+    """Which elements of the input some of these terms have as a child."""
+    read = np.zeros(source.size, bool)
+    for term in terms:
+        if source in term.children:
+            read[term.terms[term.children.index(source)][0].columns if isinstance(term, Affine) else slice(None)] = True
+    return read

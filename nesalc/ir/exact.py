@@ -87,6 +87,10 @@ class Exact:
         """True when `floats` is known to be exact."""
         return self._denominator is None
 
+    @property
+    def is_whole(self) -> bool:
+        return not (self._values % (self._denominator or 1)).any()
+
     @cached_property
     def floats(self) -> Array:
         """The nearest doubles; infinite beyond their range."""

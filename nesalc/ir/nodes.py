@@ -17,6 +17,7 @@ import numpy as np
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.sparse import Sparse
+from nesalc.ir.trees import Trees
 
 
 class Term:
@@ -60,13 +61,15 @@ class Node(Term):
 class Input(Node):
     name: str
     shape: tuple[int, ...]
+    whole: bool = False  # It takes only whole numbers. To ignore that keeps a proof sound, but not a witness.
+    one_hot: bool = False  # Of a category. The precondition says so too.
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def attributes(self) -> tuple[object, ...]:
-        return self.name, self.shape
+        return (self.name, self.shape, self.whole, self.one_hot) if self.whole else (self.name, self.shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,6 +159,7 @@ class Op:
     parameters: tuple[Fraction, ...] = ()
     width: int = 1  # It acts on each run of so many elements.
     reduces: bool = False  # A run gives one result, and not one for each of its elements.
+    trees: Trees | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(map(Fraction, self.parameters)))
@@ -185,7 +189,8 @@ class Apply(Node):
         return self.operands
 
     def attributes(self) -> tuple[object, ...]:
-        return self.op.name, self.op.parameters, int(self.op.width), self.op.reduces
+        op = self.op
+        return op.name, op.parameters, int(op.width), op.reduces, *([op.trees.key] if op.trees else [])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

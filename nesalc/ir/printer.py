@@ -31,7 +31,7 @@ def print_query(query: Query, violation: Formula) -> str:
     reported = [tensor.node for tensor in query.outputs.values()]
     called = [node for call in query.calls for node in (*call.arguments, *call.results)]
     names: dict[Term, str] = {each: each.name for each in query.inputs}
-    lines = [f"input {each.name}: real{list(each.shape)}" for each in query.inputs]
+    lines = [f"input {each.name}: {'int' if each.whole else 'real'}{list(each.shape)}" for each in query.inputs]
     for term in graph.walk([*called, *reported, *parts.values()]):
         if not isinstance(term, Input):
             names[term] = f"%{len(names) - len(query.inputs)}"
@@ -59,6 +59,7 @@ def _definition(term: Term, operands: list[str]) -> str:
             return f"{name}({constant_text(term.weight)}, {operands[0]}, {term.geometry})"
         case Apply(op=op):
             attributes = [*map(number_text, op.parameters), *[f"width={op.width}"] * (op.width > 1)]
+            attributes += [repr(op.trees)] if op.trees else []
             return f"{op.name}({', '.join([*operands, *attributes])})"
         case Output():
             return f"result({operands[0]})"

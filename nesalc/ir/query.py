@@ -10,10 +10,19 @@ from nesalc.diagnostics import Span
 from nesalc.ir import logic, reads
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
+from nesalc.ir.records import ShownRecord
 from nesalc.ir.tensor import Tensor
 
 # A value for each input of a query, by name, as a flat vector.
 Point = Mapping[str, Exact]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """An input of strings takes the code of each, and -1 for any other string."""
+
+    codes: Mapping[str, int]
+    is_closed: bool  # The model fails on any other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,8 @@ class Network:
     def __getstate__(self) -> dict[str, object]:
         """Another process gets calls that are already inlined."""
         return vars(self) | {"for_partial_arguments": None}
+
+    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that take strings.
 
     def call(self, name: str, arguments: Sequence[Node]) -> Call:
         """Inline the network on these arguments."""
@@ -106,3 +117,4 @@ class Instance:
     guards: tuple[Clause, ...] = ()  # The left sides in a conjunction of implications.
     time_limit: float | None = None  # From a row of instances.csv.
     trajectories: tuple[Trajectory, ...] = ()
+    records: tuple[ShownRecord, ...] = ()

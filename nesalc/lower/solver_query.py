@@ -37,7 +37,8 @@ class SolverQuery:
     def of(query: Query) -> SolverQuery:
         labels: dict[Node, str] = {result: call.name for call in query.calls for result in call.results}
         labels |= {tensor.node: name for name, tensor in query.outputs.items()}
-        return SolverQuery(query.inputs, violation(query), labels)
+        whole = frozenset(each for each in query.inputs if each.whole)
+        return SolverQuery(query.inputs, violation(query), labels, whole=whole)
 
     @cached_property
     def enclosure(self) -> Box:

@@ -6,6 +6,7 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItem, CompletionItemKind
 
 from nesalc.diagnostics import InputError
+from nesalc.ir.records import RecordType
 from nesalc.lsp.document import Document
 from nesalc.lsp.hover import documentation, signature
 from nesalc.networks import tensor_names
@@ -31,6 +32,10 @@ def completions(document: Document, position: types.Position) -> list[Completion
     line = typed.rpartition("\n")[2]
     if "#" in line or line.count('"') % 2:
         return []
+    if re.search(r"(?:(?:[^\W\d]\w*|[])])\.|\bwith\s+)\w*$", line):
+        records = (each.value for each in document.analysis.symbols.values() if isinstance(each.value, RecordType))
+        fields = {field.name: field.kind for record in records for field in record.fields}
+        return [CompletionItem(name, kind=CompletionItemKind.Field, detail=kind) for name, kind in fields.items()]
     visible = {
         name: _item(symbol)
         for name, symbol in document.analysis.symbols.items()

@@ -3,9 +3,12 @@
 from itertools import takewhile
 
 from nesalc.ir.exact import Shape
+from nesalc.ir.nodes import Input
+from nesalc.ir.records import RecordType
+from nesalc.ir.tensor import Tensor
 from nesalc.semantics.builtins import Builtin
 from nesalc.semantics.symbols import Function, Kind, NamedNetwork, Symbol
-from nesalc.semantics.values import Position, Scalar, Truth, describe, shape_of, show_number
+from nesalc.semantics.values import Category, Position, Record, Rows, Scalar, Truth, describe, shape_of, show_number
 
 
 def signature(symbol: Symbol) -> str:
@@ -18,14 +21,19 @@ def signature(symbol: Symbol) -> str:
     if isinstance(value, Function):
         return f"def {value.usage}"
     if isinstance(value, NamedNetwork):
-        inputs = ", ".join(f"{each.name}: {_type(each.shape)}" for each in value.network.inputs)
+        inputs = ", ".join(f"{each.name}: {_port(value, each)}" for each in value.network.inputs)
         outputs = ", ".join(f"{name}: {_type(each.shape)}" for name, each in value.network.outputs.items())
         return f"{head}({inputs}) -> {outputs}"
-    if isinstance(value, Truth | Position):
+    if isinstance(value, RecordType):
+        return f"{head} {{ {', '.join(f'{field.name}: {field.kind}' for field in value.fields)} }}"
+    if isinstance(value, Record | Rows):
+        return f"{head}: {value.type.name}" + (f"  # {len(value):,} rows" if isinstance(value, Rows) else "")
+    if isinstance(value, Truth | Position | Category):
         return f"{head}  # {describe(value)}"
     if isinstance(value, Scalar) and symbol.kind is not Kind.LOCAL:
         return f"{head} = {show_number(value)}"
-    return f"{head}: {_type(shape_of(value))}"
+    is_whole = isinstance(value, Tensor) and isinstance(value.node, Input) and value.node.whole
+    return f"{head}: {_type(shape_of(value), 'int' if is_whole else 'real')}"
 
 
 def documentation(symbol: Symbol) -> str:
@@ -38,5 +46,9 @@ def documentation(symbol: Symbol) -> str:
     return " ".join(text.lstrip("# ") for text in reversed(list(above)))
 
 
-def _type(shape: Shape) -> str:
-    return f"real{list(shape)}" if shape else "real"
+def _port(named: NamedNetwork, port: Input) -> str:
+    return "string" if port.name in named.network.vocabularies else _type(port.shape, "int" if port.whole else "real")
+
+
+def _type(shape: Shape, element: str = "real") -> str:
+    return f"{element}{list(shape)}" if shape else element

@@ -56,7 +56,7 @@ def _load(
     model = model if start is None else _with_earlier_shapes_fixed(model, start, ends)
     nodes = model.nodes_between([] if start is None else [start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
-    inputs = tuple(placeholder(port.name, port.unbatched) for port in ports)
+    inputs = tuple(placeholder(port.name, port.unbatched, whole=port.dtype.kind != "f") for port in ports)
     given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
     translation = Translation(model, given, model.weights)
     translation.run(nodes)
@@ -69,7 +69,8 @@ def _load(
     if placeholder is PartialInput:
         return Network(model.name, inputs, outputs, content)
     again = partial(_load, revision, start, end, shapes, taps, PartialInput)
-    network = Network(model.name, inputs, outputs, content, again)
+    vocabularies = {port.name: model.vocabularies[port.name] for port in ports if port.name in model.vocabularies}
+    network = Network(model.name, inputs, outputs, content, again, vocabularies)
     check_against_runtime(model, network, translation.steps)
     return network
 
@@ -105,10 +106,9 @@ def _entrances(
     if not ports:
         raise model.error("the model has no input")
     for port in ports:
-        if port.dtype.kind != "f":
-            raise model.error(
-                f"the input `{port.name}` has type {port.dtype}; only floating-point inputs are supported"
-            )
+        if port.dtype.kind != "f" and port.dtype.name not in ("int32", "int64"):
+            message = f"the input `{port.name}` has type {port.dtype}"
+            raise model.error(f"{message}; only floating-point, int32, int64 and string inputs are supported")
     return ports
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.exact import Array, Exact
+from nesalc.ir.query import Vocabulary
 from nesalc.networks.nesting import reads
 from nesalc.networks.schema import ELEMENT_TYPES, domain_of, from_array, proto
 
@@ -21,6 +22,7 @@ class Model:
     message: proto.ModelProto  # Self-contained: external data has been read into it.
     decimals: Mapping[str, Exact] = field(default_factory=dict)  # Weights that the message holds only rounded.
     remarks: Mapping[str, Sequence[float]] = field(default_factory=dict)  # What the file states but does not apply.
+    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that took strings.
 
     def error(self, message: str, hint: str | None = None) -> InputError:
         return InputError.at(Span(self.name), message, hint)

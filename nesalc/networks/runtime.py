@@ -13,6 +13,7 @@ from nesalc.networks.schema import from_array, proto, to_array
 
 _ERRORS_ONLY_BY_EXCEPTION = 4
 _TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
+_TYPES |= {"tensor(int32)": "int32", "tensor(int64)": "int64"}
 
 
 class RuntimeRefusedError(Exception):

@@ -12,11 +12,12 @@ from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import Model
 from nesalc.networks.operators import OPERATORS
 from nesalc.networks.operators.operation import Typed
-from nesalc.networks.schema import proto
+from nesalc.networks.schema import attributes, proto
 from nesalc.networks.translate import Step
 from nesalc.networks.trials import Trial, slots
 
 _LARGE = 1024  # Elements of an operand.
+_LOOK_UPS = {"Gather": 0, "ArrayFeatureExtractor": -1}  # With their usual axes.
 _PERIOD = 12  # A shortened axis keeps its remainder by this, and so by the usual strides.
 _WEIGHTS = np.array([*range(4, 12), *range(-11, -3)]) / 8  # With few bits, so that exact arithmetic on them is cheap.
 
@@ -76,7 +77,15 @@ def _trial(model: Model, step: Step, small: bool, random: np.random.Generator) -
             operands[name] = replace(operand, value=Tensor.input(first, shape))
             if name == first:
                 samples[name] = _random_values(operands[name], random)
+                if step.nodes[0].op_type in _LOOK_UPS and name == step.nodes[0].input[1]:
+                    samples[name] = abs(samples[name]) % _choices(step.nodes[0], operands)
     return Trial(model, replace(step, operands=operands), samples)
+
+
+def _choices(node: proto.NodeProto, operands: dict[str, Typed]) -> int:
+    """The length of the axis that a look-up's indices run over."""
+    axis: int = attributes(node).get("axis", _LOOK_UPS[node.op_type])
+    return operands[node.input[0]].shape[axis]
 
 
 def _can_shrink(step: Step, weights: set[str]) -> bool:

@@ -11,6 +11,7 @@ from nesalc.networks import onnx_file
 from nesalc.networks.model import Model
 from nesalc.networks.nnet import parse_nnet
 from nesalc.networks.schema import proto
+from nesalc.networks.strings import with_coded_strings
 
 _IN_MEMORY = "<model in memory>"
 
@@ -52,13 +53,13 @@ def read_model(revision: Revision) -> Model:
         message = onnx_file.parse(_IN_MEMORY, source)
         if onnx_file.external_locations(message):
             raise InputError.at(Span(_IN_MEMORY), "a model in memory cannot have external data", "pass its path")
-        return Model(_IN_MEMORY, onnx_file.with_dense_weights(_IN_MEMORY, message))
+        return with_coded_strings(Model(_IN_MEMORY, onnx_file.with_dense_weights(_IN_MEMORY, message)))
     if _is_nnet(source):
         return parse_nnet(str(source), files.read_text(source))
     message = _parse(source, revision.stamps[0])
     if len(revision.stamps) > 1:
         message = onnx_file.with_external_data(message, source)
-    return Model(str(source), onnx_file.with_dense_weights(str(source), message))
+    return with_coded_strings(Model(str(source), onnx_file.with_dense_weights(str(source), message)))
 
 
 def _is_nnet(path: Path) -> bool:

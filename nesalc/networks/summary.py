@@ -51,6 +51,7 @@ def summarize(path: Path) -> Summary:
 
     def describe(name: str) -> TensorSummary:
         shape, dtype = seen.get(name, (None, None))
+        dtype = "string" if name in model.vocabularies else dtype
         operator = model.producers[name].op_type if name in model.producers else None
         return TensorSummary(name, operator, shapes.get(name, shape), dtype, name in bottlenecks)
 

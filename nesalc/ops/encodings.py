@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import product
 from typing import Any, TypeGuard
+
+import numpy as np
 
 from nesalc import ops
 from nesalc.ir import build, graph, logic
@@ -128,6 +131,25 @@ def _sign(unknowns: Unknowns, op: Op, z: Tensor) -> Tensor:
     return result
 
 
+def _trees(unknowns: Unknowns, op: Op, z: Tensor) -> Tensor:
+    """Each tree has a variable, which equals the leaf that its tests lead to."""
+    trees, runs = op.trees, z.reshape((-1, op.width))
+    assert trees is not None
+    results = unknowns.new("tree", Tensor.constant(np.zeros((runs.shape[0], len(trees.roots)))))
+    for run, (tree, root) in product(range(runs.shape[0]), enumerate(trees.roots.tolist())):
+        facts: dict[int, Formula] = {}
+        for node in trees.upward(root):
+            number = Fraction(trees.number[node])
+            if trees.feature[node] < 0:
+                facts[node] = _zero(_plus(results[run, tree], -number))
+                continue
+            is_below = logic.atom(_plus(runs[run, trees.feature[node]], -number).node, not trees.inclusive[node])
+            sides = (is_below, trees.below[node]), (logic.negate(is_below), trees.above[node])
+            facts[node] = logic.disjoin(logic.conjoin([test, facts[child]]) for test, child in sides)
+        unknowns.facts.append(facts[root])
+    return results.sum([1])
+
+
 def is_product(term: Term) -> TypeGuard[Apply]:
     """Of its first operand and its last. Encodings leave no other operator but the piecewise linear ones."""
     return isinstance(term, Apply) and term.op in (build.MUL, build.SQUARE)
@@ -151,4 +173,5 @@ ENCODINGS: dict[str, Encoding] = {
     "floor": _floor,
     "round": _round,
     "sign": _sign,
+    "trees": _trees,
 }

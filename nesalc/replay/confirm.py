@@ -16,6 +16,8 @@ from nesalc.replay.enclosure import enclosures
 
 def confirm(query: Query, point: Point) -> bool:
     """Whether the point is a counterexample over the reals, beyond any doubt from rounding."""
+    if not all(point[each.name].is_whole for each in query.inputs if each.whole):
+        return False
     truth = truth_at(query.negation, query.inputs, point)
     # Only a tie between irrational values, such as two equal probabilities, needs the simplified formula.
     return (truth_at(violation(query), query.inputs, point) if truth is None else truth) is True
@@ -82,7 +84,20 @@ def snap_into(box: Box, values: Array, dtype: type[np.floating[Any]]) -> Exact:
 def witness_near(query: Query, box: Box, values: Array) -> Point | None:
     """A confirmed counterexample next to rounded values for the joined inputs, in float32 if possible."""
     for dtype in (np.float32, np.float64):
-        point = as_point(query.inputs, snap_into(box, values, dtype))
+        point = as_point(query.inputs, _rounded(query.inputs, snap_into(box, values, dtype), box, values))
         if confirm(query, point):
             return point
     return None
+
+
+def _rounded(inputs: Sequence[Input], snapped: Exact, box: Box, values: Array) -> Exact:
+    """With the nearest whole number of the box for each input that takes no other."""
+    if not any(each.whole for each in inputs):
+        return snapped
+    is_whole = np.repeat([each.whole for each in inputs], [each.size for each in inputs])
+    below, above = (np.floor(side.outward) for side in (box.below, box.above))
+    below, above = (
+        ends - (side.strict & (ends == side.outward)) for ends, side in ((below, box.below), (above, box.above))
+    )
+    whole = Exact(np.nan_to_num(np.clip(np.round(np.nan_to_num(values.astype(np.float64))), -below, above)) + 0.0)
+    return Exact.join([whole, snapped], lambda pair: np.where(is_whole, *pair))

@@ -118,7 +118,12 @@ def diagnostic_fields(diagnostic: Diagnostic) -> dict[str, Any]:
 
 
 def _lists(tensors: Mapping[str, Array]) -> dict[str, Any]:
-    return {name: _finite(values).tolist() for name, values in tensors.items()}
+    return {name: _plain(values) for name, values in tensors.items()}
+
+
+def _plain(values: Array) -> Any:
+    names = values.dtype.names
+    return dict(zip(names, values.item(), strict=True)) if names else _finite(values).tolist()
 
 
 def _finite(values: Array) -> Array:

@@ -29,6 +29,8 @@ def pictures(example: Counterexample) -> Iterator[tuple[str, bytes]]:
     """Each image input by name, then its reference and the outputs of its size, all on one scale."""
     outputs = dict(example.outputs)
     for name, values in example.inputs.items():
+        if values.dtype.names:
+            continue
         related = {name: values}
         if name in example.references:
             related[f"centre of the region of {name}"] = example.references[name]

@@ -12,6 +12,7 @@ from nesalc.driver.naming import SHOWN_VALUES, bindings, numbers
 from nesalc.driver.result import Counterexample, Result
 from nesalc.driver.totals import Total
 from nesalc.outcome import Verdict
+from nesalc.report.records import record_tables
 from nesalc.report.style import counted
 
 # From worst to best. A family goes by its worst.
@@ -88,8 +89,10 @@ def witness(example: Counterexample) -> list[str]:
         f"{name} = {numbers(values)}"
         + (f", exactly {numbers(exact[name]).strip('[]')}" if name in exact and values.size <= SHOWN_VALUES else "")
         for name, values in {**example.inputs, **example.outputs}.items()
-        if name not in shown or name in exact
+        if (name not in shown or name in exact) and not values.dtype.names
     ]
+    fields = [f"{name} is exactly {cells[0]}" for name, cells in exact.items() if name not in example.inputs]
+    lines = [*record_tables(example.records), *fields, *lines]
     return ["counterexample:", *(f"  {line}" for line in lines)] if lines else []
 
 

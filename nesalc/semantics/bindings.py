@@ -10,13 +10,16 @@ import numpy as np
 from nesalc.data.arrays import checked, load_array
 from nesalc.data.files import extension
 from nesalc.data.memo import remembered
+from nesalc.data.record_tables import columns_of, read_records
+from nesalc.data.tables import Row, Table
 from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.exact import Exact
+from nesalc.ir.records import RecordType
 from nesalc.networks import load_network, network_files
 from nesalc.semantics.faults import Log
 from nesalc.semantics.options import CompileOptions
 from nesalc.semantics.symbols import NamedNetwork
-from nesalc.semantics.values import Real, cheapest
+from nesalc.semantics.values import Real, Rows, cheapest
 from nesalc.syntax import ast
 from nesalc.syntax.source import Source
 
@@ -47,6 +50,19 @@ class Binder:
         self._log.add(*warnings)
         return cheapest(values)
 
+    def rows(self, node: ast.Data, record: RecordType, source: Source) -> Rows:
+        if (array := self._options.arrays.get(node.name.text)) is not None:
+            if (names := np.asarray(array).dtype.names) is None:
+                raise source.error(node.name, f"`{node.name.text}` holds records, but the array has no named fields")
+            lines = [names, *np.asarray(array).ravel().tolist()]
+            table = Table(";", [Row(line, list(map(str, cells))) for line, cells in enumerate(lines, 1)], len(names))
+            return Rows(record, columns_of(Path(node.name.text), table, record))
+        path = self._path(node, source)
+        if node.key is not None or extension(path) in (".npy", ".npz"):
+            raise source.error(node.path, "records are read from a text table with a header, such as a CSV file")
+        with reported_at(source.span(node.path)):
+            return _load_rows(path, record, _stamp(path))
+
     def _path(self, node: ast.Network | ast.Data, source: Source) -> Path:
         given = self._options.defines.get(node.name.text)
         path = source.path.parent / node.path.text if given is None else Path(given)
@@ -58,6 +74,11 @@ class Binder:
 def _load(path: Path, key: str | None, stamp: object) -> tuple[Exact, list[Diagnostic]]:
     """Cached until the stamp changes, since an editor compiles at every keystroke."""
     return load_array(path, key)
+
+
+@remembered(4)
+def _load_rows(path: Path, record: RecordType, stamp: object) -> Rows:
+    return Rows(record, read_records(path, record))
 
 
 def _stamp(path: Path) -> object:

@@ -7,14 +7,28 @@ from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import FALSE, TRUE, Formula, Output
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, curves
+from nesalc.semantics import arithmetic, curves, records
 from nesalc.semantics.faults import Fault
-from nesalc.semantics.values import Position, Real, Truth, Value, as_integer, check_size, shape_of, show_number
+from nesalc.semantics.values import (
+    Category,
+    Position,
+    Real,
+    Record,
+    Rows,
+    Truth,
+    Value,
+    as_integer,
+    check_size,
+    shape_of,
+    show_number,
+)
 
 
 def compare(sign: str, left: Value, right: Value) -> Formula:
     if isinstance(left, Truth) or isinstance(right, Truth):
         raise Fault("truth values cannot be compared", "write `a <-> b` to say that both are true or neither is")
+    if isinstance(left, Category | Record | Rows) or isinstance(right, Category | Record | Rows):
+        return records.compare(sign, left, right)
     if isinstance(left, Position):
         return _compare_position(sign, left, right)
     if isinstance(right, Position):

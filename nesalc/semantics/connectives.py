@@ -6,6 +6,7 @@ from itertools import chain, islice
 from nesalc import limits
 from nesalc.ir import build, logic, reads
 from nesalc.ir.nodes import Atom, Formula, Input, Output
+from nesalc.semantics import arithmetic
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
 from nesalc.semantics.values import Real, Truth
@@ -37,7 +38,8 @@ def equivalence(parts: Sequence[Truth], phrase: Phrase) -> Truth:
 
 
 def negation(truth: Truth, phrase: Phrase) -> Truth:
-    return Truth(logic.negate(truth.formula), phrase, truth.compared, depth=truth.depth)
+    bit = None if truth.bit is None else arithmetic.add([1, -truth.bit])
+    return Truth(logic.negate(truth.formula), phrase, truth.compared, depth=truth.depth, bit=bit)
 
 
 def choice(condition: Truth, then: Truth, otherwise: Truth, phrase: Phrase) -> Truth:

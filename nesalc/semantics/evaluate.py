@@ -10,19 +10,23 @@ from nesalc import limits
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.ir import logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import FALSE, TRUE, Node, Output
+from nesalc.ir.nodes import FALSE, TRUE
 from nesalc.ir.query import Call, Place, Trajectory
+from nesalc.ir.records import ShownRecord
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, curves, loops, shaping
-from nesalc.semantics.builtins import Builtin, Loop
-from nesalc.semantics.calls import fitted
+from nesalc.semantics import arithmetic, connectives, curves, loops, records, shaping
+from nesalc.semantics.builtins import BUILTINS, Builtin, Loop
+from nesalc.semantics.calls import argument_for, inlined, record_arguments
 from nesalc.semantics.comparisons import compare, looks_like_a_class
 from nesalc.semantics.faults import Fault, Log, already_reported
 from nesalc.semantics.scope import Phrase, Scope
 from nesalc.semantics.symbols import Function, NamedNetwork, is_standard
 from nesalc.semantics.values import (
+    Category,
     Position,
     Real,
+    Record,
+    Rows,
     Truth,
     Value,
     as_constant,
@@ -41,7 +45,7 @@ _REMEMBERED = 32  # Values of one expression; enough for the inner loop of a usu
 TOO_LONG = f"written out, this has more than the limit of {limits.EXPANSION:,} operations"
 
 # What a query needs to know about an expression, beside its value.
-Trace = Call | Place | Trajectory
+Trace = Call | Place | ShownRecord | Trajectory
 
 
 class Evaluator:
@@ -50,7 +54,7 @@ class Evaluator:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._memory: dict[ast.Node, dict[tuple[object, ...], tuple[Value, tuple[Trace, ...]]]] = {}
-        self._inline = lru_cache(maxsize=64)(_inline)
+        self._inline = lru_cache(maxsize=64)(inlined)
         self._checked: set[ast.Node] = set()
         self._depth = 0
         self.operations = 0
@@ -141,7 +145,7 @@ class Evaluator:
         for operand, value in zip(node.operands, values, strict=True):
             if isinstance(value, Position):
                 compared.update(value.compared)
-            elif operand.names and not isinstance(value, Truth | Exact):
+            elif operand.names and not isinstance(value, Truth | Exact | Category | Record | Rows):
                 compared[Phrase(operand, scope)] = value
         return Truth(formulas[0] if len(formulas) == 1 else logic.conjoin(formulas), Phrase(node, scope), compared)
 
@@ -166,6 +170,8 @@ class Evaluator:
         then, otherwise = self._each([node.then, node.otherwise], scope, any_value)
         if isinstance(then, Truth) and isinstance(otherwise, Truth):
             return connectives.choice(condition, then, otherwise, Phrase(node, scope))
+        if isinstance(then, Category | Record) or isinstance(otherwise, Category | Record):
+            return records.select(condition.formula, then, otherwise)
         if isinstance(then, Truth) or isinstance(otherwise, Truth):
             raise Fault(f"one branch is {describe(then)} and the other {describe(otherwise)}")
         return arithmetic.select(condition.formula, as_real(then), as_real(otherwise))
@@ -180,12 +186,39 @@ class Evaluator:
             self._checked.add(branch)
 
     def _index(self, node: ast.Index, scope: Scope) -> Value:
-        target = self.evaluate(node.target, scope, as_real)
+        target = self.evaluate(node.target, scope, lambda value: value if isinstance(value, Rows) else as_real(value))
+        if isinstance(target, Rows):
+            if len(node.subscripts) > 1:
+                raise Fault("a table of records takes one index", "name a field, as in `rows[0].age`")
+            chosen = self._subscript(node.subscripts[0], len(target), scope)
+            if isinstance(chosen, slice):
+                return Rows(target.type, [column[chosen] for column in target.columns])
+            assert isinstance(chosen, int)
+            return records.row_of(target, chosen)
         shape = shape_of(target)
         if len(node.subscripts) > len(shape):
             raise Fault(f"there are too many indices for {describe(target)}")
         pairs = zip(node.subscripts, shape, strict=False)
         return shaping.index(target, [self._subscript(each, length, scope) for each, length in pairs])
+
+    def _position(self, record: Record, label: ast.Label, scope: Scope) -> int:
+        try:
+            return records.position_of(record.type, label.text)
+        except Fault as fault:
+            raise scope.source.error(label, fault.message, fault.hint) from None
+
+    def _field(self, node: ast.FieldAccess, scope: Scope) -> Value:
+        record = self.evaluate(node.record, scope, records.as_record)
+        return records.field_of(record, self._position(record, node.field, scope), Phrase(node, scope))
+
+    def _update(self, node: ast.Update, scope: Scope) -> Value:
+        record = self.evaluate(node.record, scope, records.as_record)
+        position = self._position(record, node.field, scope)
+        value = self.evaluate(node.value, scope, partial(records.stored, record.type.fields[position]))
+        return records.replaced(record, position, value)
+
+    def _text(self, node: ast.Text, scope: Scope) -> Value:
+        return Category((node.text,), Exact.of([1]), is_spelt=True)
 
     def _subscript(self, node: ast.Node, length: int, scope: Scope) -> object:
         if not isinstance(node, ast.Slice):
@@ -205,6 +238,8 @@ class Evaluator:
             return self._loop(function.loop, node, scope)
         if not isinstance(function, Builtin) or function.apply is None:
             raise already_reported()
+        if function is BUILTINS["len"] and isinstance(rows := self.evaluate(node.arguments[0], scope, any_value), Rows):
+            return len(rows)
         arguments = self._each(node.arguments, scope, lambda value: as_real(value, function.takes_empty))
         value = function.apply(*arguments)
         if isinstance(value, Position):
@@ -212,8 +247,17 @@ class Evaluator:
         return value if function.is_piecewise_linear else self._placed(value, node, scope)
 
     def network_arguments(self, named: NamedNetwork, nodes: Sequence[ast.Node], scope: Scope) -> list[Tensor]:
+        def shown(node: ast.Node, fit: Callable[[Value], T], value: Value) -> T:
+            if isinstance(value, Record):
+                self.traces.append(records.shown(Phrase(node, scope).text, value))
+            return fit(value)
+
+        if len(nodes) == 1:
+            return self.evaluate(nodes[0], scope, partial(shown, nodes[0], partial(record_arguments, named)))
         pairs = zip(nodes, named.network.inputs, strict=True)
-        return [self.evaluate(node, scope, partial(fitted, named.name, port.shape)) for node, port in pairs]
+        return [
+            self.evaluate(node, scope, partial(shown, node, partial(argument_for, named, port))) for node, port in pairs
+        ]
 
     def call_network(self, named: NamedNetwork, arguments: Sequence[Tensor], phrase: Phrase) -> list[Tensor]:
         call = self._inline(named, tuple(each.node for each in arguments))
@@ -244,7 +288,7 @@ class Evaluator:
                 return self._expand(step, node, inner, [each.text for each in step.declaration.parameters], values)
             self.operations += 1
             pairs = zip(values, step.network.inputs, strict=True)
-            return self._network(step, node, scope, [fitted(step.name, port.shape, value) for value, port in pairs])
+            return self._network(step, node, scope, [argument_for(step, port, value) for value, port in pairs])
 
         states = loops.states_of(advance, start, schedule, self._each(others, scope, any_value))
         stacked = shaping.stack(states)
@@ -330,15 +374,12 @@ _RULES: dict[type[ast.Node], Callable[[Evaluator, Any, Scope], Value]] = {
     ast.Connective: Evaluator._connective,
     ast.Conditional: Evaluator._conditional,
     ast.Index: Evaluator._index,
+    ast.FieldAccess: Evaluator._field,
+    ast.Update: Evaluator._update,
+    ast.Text: Evaluator._text,
     ast.Call: Evaluator._call,
     ast.Generator: Evaluator._generator,
 }
-
-
-def _inline(named: NamedNetwork, arguments: tuple[Node, ...]) -> Call:
-    for _ in range(named.marks):
-        arguments = tuple(map(Output, arguments))
-    return named.network.call(named.name, arguments)
 
 
 def any_value(value: Value) -> Value:
@@ -353,7 +394,7 @@ def loop_values(value: Value) -> Exact:
 
 
 def _comparable(value: Value) -> Value:
-    return value if isinstance(value, Truth | Position) else as_real(value)
+    return value if isinstance(value, Truth | Position | Category | Record) else as_real(value)
 
 
 def _as_filter(value: Value) -> bool:

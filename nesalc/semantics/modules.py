@@ -4,25 +4,34 @@ import os
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from nesalc import limits
 from nesalc.diagnostics import did_you_mean
 from nesalc.semantics.bindings import Binder, reported_at
 from nesalc.semantics.evaluate import TOO_LONG, Evaluator, any_value
-from nesalc.semantics.faults import Log
+from nesalc.semantics.faults import Log, already_reported
 from nesalc.semantics.options import CompileOptions
+from nesalc.semantics.record_types import record_type
 from nesalc.semantics.resolve import Namespace, Resolver, declared_twice
 from nesalc.semantics.scope import Scope
 from nesalc.semantics.symbols import BUILTIN_SYMBOLS, Function, Kind, Reference, Symbol, is_standard
-from nesalc.semantics.values import Value, cheapest
+from nesalc.semantics.values import Value, as_scalar, cheapest
 from nesalc.syntax import ast
 from nesalc.syntax.parser import ParsedFile, parse, parse_expression
 from nesalc.syntax.source import Source
 from nesalc.syntax.standard import module_names, parsed_module
 
 OnProperty = Callable[[ast.Property, Namespace], None]
-_KINDS = {ast.Network: Kind.NETWORK, ast.Data: Kind.DATA, ast.Const: Kind.CONST, ast.Definition: Kind.DEF}
+_KINDS = {
+    ast.Network: Kind.NETWORK,
+    ast.Data: Kind.DATA,
+    ast.Const: Kind.CONST,
+    ast.Definition: Kind.DEF,
+    ast.RecordDeclaration: Kind.RECORD,
+}
 
 
 class Loader:
@@ -94,7 +103,7 @@ class Loader:
 
     def _declare(self, node: ast.Named, namespace: Namespace) -> None:
         symbol = Symbol(node.name.text, _KINDS[type(node)], namespace.source, node.name)
-        if not symbol.is_standard and symbol.kind is not Kind.DEF:
+        if not symbol.is_standard and symbol.kind not in (Kind.DEF, Kind.RECORD):
             self.settable.add(symbol.name)
         with self._log.recovering():
             symbol.value = self._value(node, namespace)
@@ -112,12 +121,24 @@ class Loader:
         match node:
             case ast.Network():
                 return self.binder.network(node, namespace.source)
+            case ast.RecordDeclaration():
+                return record_type(node, namespace.source, partial(self._limit, namespace))
+            case ast.Data(record=ast.Name() as name):
+                if (record := Resolver(namespace, self._log, self.references).record_type(name)) is None:
+                    raise already_reported()
+                return self.binder.rows(node, record, namespace.source)
             case ast.Data():
                 return self.binder.data(node, namespace.source)
             case ast.Const():
                 return self._constant(node, namespace)
             case ast.Definition():
                 return self._function(node, namespace)
+
+    def _limit(self, namespace: Namespace, node: ast.Node) -> Fraction:
+        resolver = Resolver(namespace, self._log, self.references)
+        resolver.expression(node, ChainMap())
+        scope = Scope(namespace.source, resolver.captured)
+        return Fraction(Evaluator(self._log).evaluate(node, scope, partial(as_scalar, role="the end of a range")))
 
     def _function(self, node: ast.Definition, namespace: Namespace) -> Function:
         resolver = Resolver(namespace, self._log, self.references, node.name.text)

@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from nesalc.analysis.undefined import guarded
 from nesalc.diagnostics import Diagnostic, InputError
-from nesalc.ir import nodes
+from nesalc.ir import logic, nodes
 from nesalc.ir.exact import Shape
 from nesalc.ir.query import Call, Clause, Instance, Place, Query, Trajectory
+from nesalc.ir.records import RecordType, ShownRecord
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import curves, shaping
+from nesalc.semantics import curves, records, shaping
 from nesalc.semantics.builtins import Builtin
 from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.evaluate import Evaluator, any_value
@@ -60,6 +61,7 @@ class InstanceBuilder:
             clauses=tuple(map(self._clause, goal.conjuncts or [goal])),
             guards=tuple(self._clause(part.sides[0]) for part in goal.conjuncts or [goal] if part.sides),
             trajectories=self._traced(Trajectory),
+            records=self._shown_records(),
         )
         instance, drops_inputs = guarded(instance)
         if drops_inputs:
@@ -72,11 +74,15 @@ class InstanceBuilder:
         """Each part is tried whatever became of the others, so that one run shows all their errors."""
         log = Log()
         inputs, outputs, conditions = [], {}, []
+        declared: dict[str, Value] = {}
+        valid = []
         for each in self._node.inputs:
             with log.recovering():
-                inputs.append(nodes.Input(each.name.text, self._input_shape(each, scope)))
+                declared[each.name.text], own, fact = self._input(each, scope)
+                inputs += own
+                valid.append(fact)
         scope.values.update(dict.fromkeys(each.name.text for each in self._node.inputs))
-        scope.values.update({each.name: Tensor(each, each.shape) for each in inputs})
+        scope.values.update(declared)
         with log.recovering():
             conditions.append(self._evaluator.evaluate(self._node.precondition.formula, scope, as_truth))
         for statement in self._node.statements:
@@ -94,12 +100,31 @@ class InstanceBuilder:
         log.raise_if_interrupted()
         before, after = conditions
         premise, goal = (after.sides[0].formula, after.sides[1]) if after.sides else (nodes.TRUE, after)
-        precondition = curves.with_rational_bounds(before.formula)
+        precondition = logic.conjoin([*valid, curves.with_rational_bounds(before.formula)])
         calls, places = self._traced(Call), self._traced(Place)
         return Query(tuple(inputs), precondition, goal.formula, premise, calls, outputs, places), goal
 
     def _traced(self, kind: type[T]) -> tuple[T, ...]:
         return tuple(dict.fromkeys(each for each in self._evaluator.traces if isinstance(each, kind)))
+
+    def _input(self, node: ast.Input, scope: Scope) -> tuple[Value, list[nodes.Input], nodes.Formula]:
+        """Its value, what the query has for it, and what is true of that."""
+        name = node.name.text
+        if node.record is None:
+            each = nodes.Input(name, self._input_shape(node, scope), node.is_whole)
+            return Tensor(each, each.shape), [each], nodes.TRUE
+        if not isinstance(record := self._outer.values.get(node.record.text), RecordType):
+            raise already_reported()
+        value, inputs, valid = records.variable(name, record)
+        self._evaluator.traces.append(records.shown(name, value, is_input=True))
+        return value, inputs, valid
+
+    def _shown_records(self) -> tuple[ShownRecord, ...]:
+        """Each once, by the first words for it."""
+        firsts: dict[tuple[nodes.Node, ...], ShownRecord] = {}
+        for record in self._traced(ShownRecord):
+            firsts.setdefault(record.nodes, record)
+        return tuple(firsts.values())
 
     def _input_shape(self, node: ast.Input, scope: Scope) -> Shape:
         if node.dimensions is None:
@@ -135,7 +160,7 @@ class InstanceBuilder:
         named = scope.values.get(name.text)
         if not isinstance(named, NamedNetwork):
             raise already_reported()
-        if wrong := wrong_inputs(named.network, len(call.arguments)):
+        if len(call.arguments) != 1 and (wrong := wrong_inputs(named.network, len(call.arguments))):
             raise self._source.error(call, f"`{named.name}` {wrong[0]}", wrong[1])
         return named
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nesalc.diagnostics import Diagnostic, did_you_mean
+from nesalc.ir.records import RecordType
 from nesalc.semantics.builtins import Builtin, Loop
 from nesalc.semantics.calls import listed, wrong_inputs
 from nesalc.semantics.faults import Log, counted
@@ -53,6 +54,8 @@ class Resolver:
             self.expression(loop.values, names)
             self._declare([loop.variable], names)
         for each in node.inputs:
+            if each.record is not None:
+                self.record_type(each.record)
             for dimension in each.dimensions or ():
                 self.expression(dimension, names)
         self._declare([each.name for each in node.inputs], names)
@@ -62,6 +65,13 @@ class Resolver:
         for statement in node.statements:
             self._statement(statement)
         self.expression(node.postcondition.formula, names)
+
+    def record_type(self, name: ast.Name) -> RecordType | None:
+        symbol = self._look_up(name, ChainMap())
+        if symbol is not None and symbol.kind is not Kind.RECORD:
+            self._misuse(name, "is not a record", "the other types are `real` and `int`")
+        record: RecordType | None = self.captured.get(name.text)
+        return record
 
     def _statement(self, node: ast.Let | ast.NetworkCall) -> None:
         if isinstance(node, ast.NetworkCall):
@@ -99,6 +109,8 @@ class Resolver:
         symbol = self._look_up(name, names)
         if symbol is not None and symbol.kind is Kind.NETWORK:
             self._misuse(name, "is a network, not a value", f"call it: `{name.text}(...)`")
+        elif symbol is not None and symbol.kind is Kind.RECORD:
+            self._misuse(name, "is a type, not a value", f"declare an input `a: {name.text}`")
         elif symbol is not None and symbol.is_function:
             self._misuse(name, "is a function, not a value", f"call it: `{name.text}(...)`")
 
@@ -188,7 +200,7 @@ def _mismatch(function: Function | Builtin | NamedNetwork, count: int | None) ->
         if len(outputs := function.network.outputs) > 1:
             hint = f'name a result for each of {listed(outputs)} with `<-`, or declare it with `to "..."` for one'
             return f"has {len(outputs)} outputs, but an expression can call only a network with one", hint
-        return wrong_inputs(function.network, count)
+        return None if count == 1 else wrong_inputs(function.network, count)  # One record may fill them all.
     hint = f"write `{function.usage}`"
     if isinstance(function, Function):
         least = most = len(function.declaration.parameters)

@@ -56,5 +56,5 @@ class Phrase:
         spelling = self.scope.spellings[name.text]
         if isinstance(spelling, str):
             return spelling
-        loose = isinstance(spelling.node, ast.Chain | ast.Conditional | ast.Not) and name is not self.node
+        loose = isinstance(spelling.node, ast.Chain | ast.Conditional | ast.Not | ast.Update) and name is not self.node
         return f"({spelling.text})" if loose else spelling.text

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     DATA = "data"
     CONST = "const"
     DEF = "def"
+    RECORD = "record"
     BUILTIN = "built-in"
     PROPERTY = "property"
     LOCAL = "local"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import lru_cache
@@ -11,6 +11,7 @@ from functools import lru_cache
 from nesalc import limits
 from nesalc.ir.exact import Exact, Shape
 from nesalc.ir.nodes import Formula
+from nesalc.ir.records import RecordType
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
@@ -35,6 +36,7 @@ class Truth:
     conjuncts: tuple[Truth, ...] = ()  # For a conjunction: its parts, none of them a conjunction.
     sides: tuple[Truth, Truth] | None = None  # For an implication.
     depth: int = 0  # Of the formula.
+    bit: Real | None = None  # The same as 1 or 0, if it comes from a field.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,29 @@ class Position:
     compared: Mapping[Phrase, Real]
 
 
-Value = Real | Truth | Position
+@dataclass(frozen=True, eq=False)
+class Category:
+    names: tuple[str, ...]
+    indicators: Real  # One-hot.
+    is_spelt: bool = False  # It comes from strings, and fits any field that has them.
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    type: RecordType
+    values: tuple[Real, ...]  # As a model takes each field.
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    type: RecordType
+    columns: Sequence[Sequence[Scalar]]  # A category is its position.
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+
+Value = Real | Truth | Position | Category | Record | Rows
 
 
 def shape_of(real: Real) -> Shape:
@@ -93,6 +117,11 @@ def as_real(value: Value, may_be_empty: bool = False) -> Real:
     if isinstance(value, Position):
         hint = "compare it by `==` or `!=` with an integer, or with another `argmax` or `argmin`"
         raise Fault("a position that depends on the inputs cannot be used as a number", hint)
+    if isinstance(value, Category | Record | Rows):
+        hint = (
+            "compare it by `==` or `!=`" if isinstance(value, Category) else "take a field of a record, as in `a.age`"
+        )
+        raise Fault(f"expected a number, found {describe(value)}", hint)
     if not may_be_empty and not size_of(value):
         raise Fault("this tensor is empty")
     return value
@@ -148,6 +177,10 @@ def check_digits(real: Real) -> Real:
 
 
 def describe(value: Value) -> str:
+    if isinstance(value, Record | Rows):
+        return f"a {'record' if isinstance(value, Record) else 'table'} of type `{value.type.name}`"
+    if isinstance(value, Category):
+        return "a string" if value.is_spelt else "a category"
     if isinstance(value, Truth | Position):
         return "a truth value" if isinstance(value, Truth) else "a position"
     return f"a tensor of shape {list(shape_of(value))}" if shape_of(value) else "a number"

@@ -148,9 +148,36 @@ class String(Node):
     text: str
 
 
+class Text(Expression):
+    """A string, which names a category."""
+
+    text: str
+
+
+class Label(Node):
+    """The name of a field. No scope has it."""
+
+    text: str
+
+
+class FieldAccess(Expression):
+    record: Expression
+    field: Label
+
+
+class Update(Expression):
+    """`record with field = value`."""
+
+    record: Expression
+    field: Label
+    value: Expression
+
+
 class Input(Node):
     name: Name
     dimensions: tuple[Expression, ...] | None  # None leaves the shape to a network.
+    is_whole: bool
+    record: Name | None
 
 
 class Condition(Node):
@@ -189,6 +216,20 @@ class Network(Named):
 class Data(Named):
     path: String
     key: String | None
+    record: Name | None
+
+
+class FieldDeclaration(Node):
+    name: Label
+    column: String | None
+    kind: str
+    least: Expression | None
+    greatest: Expression | None
+    categories: tuple[String, ...]
+
+
+class RecordDeclaration(Named):
+    fields: tuple[FieldDeclaration, ...]
 
 
 class Const(Named):

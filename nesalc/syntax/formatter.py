@@ -111,11 +111,15 @@ class _Layout:
     def _is_spaced(self, token: Token) -> bool:
         previous = self._previous
         assert previous is not None
-        if token.value in (")", "]", ",") or previous.value in ("(", "[", "¬"):
+        if token.value in (")", "]", ",") or previous.value in ("(", "[", "¬", "."):
             return False
+        if token.value == ".":
+            return str(previous.type) == "NUMBER"
+        if (previous.value == "{" or token.value == "}") and len(self._brackets) > 1:
+            return False  # Only a set of categories has braces within braces.
         if place_of(previous).start in self._signs:
             return False
-        after_operand = previous.type in ("NAME", "STRING", "NUMBER", "REAL") or previous.value in (")", "]")
+        after_operand = previous.type in ("NAME", "STRING", "NUMBER", "REAL", "INT") or previous.value in (")", "]")
         if token.value in ("(", "[") and after_operand:
             return False
         if token.value == ":":

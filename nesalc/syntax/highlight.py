@@ -26,11 +26,13 @@ class NesalLexer(RegexLexer):
             (rf"(def|property)(\s+)({_LETTER}+)", bygroups(Keyword, Whitespace, Name.Function)),
             (words(("true", "false"), suffix=_END), Keyword.Constant),
             (words(RESERVED, suffix=_END), Keyword),
-            (r'(?:from|to)(?=\s*")', Keyword),
-            (rf"(:)(\s*)(real){_END}", bygroups(Punctuation, Whitespace, Keyword.Type)),
+            (r'(?:from|to|as)(?=\s*")', Keyword),
+            (rf"record(?=\s+{_LETTER}+\s*\{{)|with(?=\s+{_LETTER}+\s*=(?!=))", Keyword),
+            (r"(?:from|to)(?=\s+-?\.?[0-9])", Keyword),
+            (rf"(:)(\s*)(real|int|bool){_END}", bygroups(Punctuation, Whitespace, Keyword.Type)),
             (words(BUILTIN_NAMES, suffix=r"(?=\s*\()"), Name.Builtin),
             (rf"{_LETTER}+", Name),
             (rf"<->|<-|->|[<>=!]=|[-+*/@<>={_SIGNS}]", Operator),
-            (r"[][(){},:]", Punctuation),
+            (r"[][(){},:.]", Punctuation),
         ]
     }

@@ -41,9 +41,9 @@ def make_token(kind: str, text: str, start: int) -> Token:
     return Token(literal_types().get(text, kind), text, start_pos=start, end_pos=start + len(text))
 
 
-def tokenize(text: str) -> Iterator[Token]:
+def tokenize(text: str, start: int = 0) -> Iterator[Token]:
     """What fits no terminal has the type `STRAY`."""
-    for match in _pattern().finditer(text):
+    for match in _pattern().finditer(text, start):
         kind, word = match.lastgroup or "", match.group()
         if kind == "NAME" and not word.isidentifier():
             bad = next(i for i, sign in enumerate(word) if not ("a" * (i > 0) + sign).isidentifier())

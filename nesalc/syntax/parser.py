@@ -58,7 +58,7 @@ class _Parser:
             if token.type == "COMMENT":
                 self._program.tokens.append(token)
                 continue
-            if token.value in DECLARATION_KEYWORDS and self._starts_declaration(token):
+            if self._starts_declaration(token):
                 self._finish()
             if len(self._program.errors) >= MOST_ERRORS:
                 return self._program
@@ -70,6 +70,8 @@ class _Parser:
 
     def _starts_declaration(self, keyword: Token) -> bool:
         """False for a reserved word that was meant as a name, as in `const data = 1`."""
+        if keyword.value not in DECLARATION_KEYWORDS:
+            return keyword.value == "record" and self._precedes(keyword, "{")
         following = self._text_after(keyword)
         named = following[:1].isidentifier() or following[:1] == '"'
         if self._failed:
@@ -80,12 +82,20 @@ class _Parser:
         end = place_of(token).end
         return self._source.text[end : end + 80].lstrip()
 
+    def _precedes(self, token: Token, sign: str) -> bool:
+        """Whether a name comes next, and then this sign."""
+        later = (each for each in tokenize(self._source.text, place_of(token).end) if each.type != "COMMENT")
+        name, after = next(later, None), next(later, None)
+        return name is not None and after == sign and (name.type == "NAME" or name.value in SOFT_KEYWORDS)
+
     def _is_first_on_line(self, token: Token) -> bool:
         line, column = self._source.position(place_of(token).start)
         return column < 80 and not self._source.lines[line - 1][: column - 1].strip()
 
     def _in_context(self, token: Token) -> list[Token]:
         """Read `x<-1` as a comparison, and `to` as a name, where the grammar has no other use for them."""
+        if (token.value == "with" and not self._precedes(token, "=")) or (token.value == "record" and self._read):
+            return [token.update("NAME")]
         if (token.value != "<-" and token.value not in SOFT_KEYWORDS) or token.type in self._state.accepts():
             return [token]
         if token.value != "<-":

@@ -97,6 +97,20 @@ def _network_call(parts: _Parts) -> ast.NetworkCall:
     return parts.make(ast.NetworkCall, parts.nodes[:count], parts.nodes[count], parts.nodes[count + 1 :])
 
 
+def _input(parts: _Parts) -> ast.Input:
+    if isinstance(record := parts.after(":"), ast.Name):
+        return parts.make(ast.Input, parts[0], (), False, record)
+    return parts.make(ast.Input, parts[0], parts.nodes[1:] if len(parts) > 1 else None, "int" in parts, None)
+
+
+def _field_declaration(parts: _Parts) -> ast.FieldDeclaration:
+    kind, strings = parts.after(":").value, _Parts(parts[parts.index(":") :]).only(ast.String)
+    ends = parts.after("from"), parts.after("to")
+    return parts.make(
+        ast.FieldDeclaration, parts[0], parts.after("as"), "category" if strings else kind, *ends, strings
+    )
+
+
 def _property(parts: _Parts) -> ast.Property:
     before, after = parts.only(ast.Condition)
     statements = parts.only(ast.Let | ast.NetworkCall)
@@ -107,11 +121,13 @@ _RULES: dict[str, Callable[[_Parts], Any]] = {
     "start": list,
     "import_": partial(_plain, ast.Import),
     "network": lambda p: p.make(ast.Network, p[1], p[3], p.after("from"), p.after("to")),
-    "data": lambda p: p.make(ast.Data, p[1], p[3], p.after("[")),
+    "data": lambda p: p.make(ast.Data, p[1], p.after("="), p.after("["), p.after(":")),
+    "record": lambda p: p.make(ast.RecordDeclaration, p[1], p.nodes[1:]),
+    "field_declaration": _field_declaration,
     "const": partial(_plain, ast.Const),
     "definition": lambda p: p.make(ast.Definition, p[1], p.nodes[1:-1], p[-1]),
     "property": _property,
-    "input": lambda p: p.make(ast.Input, p[0], p.nodes[1:] if len(p) > 1 else None),
+    "input": _input,
     "loop": _loop,
     "condition": partial(_plain, ast.Condition),
     "let": partial(_plain, ast.Let),
@@ -131,6 +147,10 @@ _RULES: dict[str, Callable[[_Parts], Any]] = {
     "call": partial(_headed, ast.Call),
     "generator": lambda p: p.make(ast.Generator, p[0], p[2], p.only(ast.Loop)),
     "index": partial(_headed, ast.Index),
+    "field": partial(_plain, ast.FieldAccess),
+    "update": partial(_plain, ast.Update),
+    "text": lambda p: p.make(ast.Text, unicodedata.normalize("NFC", p[0].value[1:-1])),
+    "label": lambda p: p.make(ast.Label, name_of(p[0]).text),
     "slice": _slice,
     "generator_loop": _loop,
     "name": lambda p: name_of(p[0]),

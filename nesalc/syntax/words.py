@@ -2,7 +2,7 @@
 
 DECLARATION_KEYWORDS = ("import", "network", "data", "const", "def", "property")
 RESERVED = (*DECLARATION_KEYWORDS, "let", "for", "in", "if", "then", "else", "and", "or", "not", "true", "false")
-SOFT_KEYWORDS = ("from", "to", "real")
+SOFT_KEYWORDS = ("from", "to", "as", "real", "int", "bool", "record", "with")
 ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or", "¬": "not", "≤": "<=", "≥": ">=", "≠": "!="}
 BUILTIN_NAMES = (
     *("abs", "relu", "sum", "max", "min", "argmax", "argmin"),

@@ -122,7 +122,7 @@ def test_operators_of_two_values_are_enclosed(sign):
 
 
 def test_the_auditor_knows_every_operator_of_the_engine():
-    assert set(ops.catalogue()) == {*OPERATORS, "power", "max", "softmax", "log_softmax", "normalize"}
+    assert set(ops.catalogue()) == {*OPERATORS, "power", "max", "softmax", "log_softmax", "normalize", "trees"}
     assert OPERATORS.keys() - VALUES.keys() == {"mul"}
 
 

@@ -3,8 +3,10 @@
 from fractions import Fraction
 
 import mpmath as mp
+import numpy as np
 
 from nesalc.ir.nodes import Op
+from nesalc.ir.trees import Trees
 
 mp.mp.dps = 40
 
@@ -25,7 +27,22 @@ def gelu_tanh(a, b):
     return each(lambda z: z * sigmoid(2 * (a * z + b * z**3)))
 
 
+def two_trees(run):
+    x, y = run
+    return [(3 if x <= 0.5 else -1 if y < 0 else 0.25) + (7 if y < 1 else -2)]
+
+
+TWO_TREES = Trees(
+    roots=np.array([0, 5]),
+    feature=np.array([0, -1, 1, -1, -1, 1, -1, -1]),
+    number=np.array([0.5, 3, 0, -1, 0.25, 1, 7, -2]),
+    inclusive=np.arange(8) == 0,
+    below=np.array([1, 1, 3, 3, 4, 6, 6, 7]),
+    above=np.array([2, 1, 4, 3, 4, 7, 6, 7]),
+)
+
 REFERENCES = {
+    Op("trees", width=2, reduces=True, trees=TWO_TREES): two_trees,
     Op("relu"): each(lambda z: max(z, 0)),
     Op("max", width=5, reduces=True): lambda run: [max(run)],
     Op("sigmoid"): each(sigmoid),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nesalc.ir.exact import Array, Exact
+from nesalc.networks.operators.maps import is_positive, truncated
 from nesalc.networks.operators.operation import (
     Constants,
     Operation,
@@ -55,6 +56,10 @@ def _cast(operation: Operation, target: np.dtype[Any]) -> Typed | Array:
     widens = target.kind == "f" and np.can_cast(operand.dtype, target) and isinstance(operand.value, Exact)
     if target == operand.dtype or widens or (operand.varies and target.kind == "f"):
         return Typed(operand.value, target, operand.infinite)
+    if operand.known is None and (target.kind == "b" or target.name in ("int32", "int64")):
+        tensor = operation.tensor()
+        whole = truncated(tensor) if operand.dtype.kind == "f" else tensor
+        return Typed(is_positive(abs(tensor)) if target.kind == "b" else whole, target)
     if operand.known is None:
         raise UnsupportedError(f"a cast from {operand.dtype} to {target} changes values, which is not supported")
     with np.errstate(all="ignore"):

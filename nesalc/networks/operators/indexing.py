@@ -1,13 +1,15 @@
-"""Reading and writing elements at constant indices."""
+"""Reading and writing elements by their indices, which are constants except in `Gather`."""
 
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nesalc.ir.exact import Array
+from nesalc.networks.operators.categories import looked_up
 from nesalc.networks.operators.layout import combined, moving
 from nesalc.networks.operators.maps import scatter
 from nesalc.networks.operators.operation import Constants, Operation, Operator, Typed, limited
@@ -62,9 +64,18 @@ def _triangle(operation: Operation) -> Typed:
     return combined([operation.operand(), Typed(zero, zero.dtype)], lambda pair: np.where(kept, *pair))
 
 
+_GATHER = moving(_gather, "1 axis; 11; 13")
+
+
+def _gather_anywhere(operation: Operation) -> Any:
+    if operation.operand(1).known is not None:
+        return _GATHER.translate(operation)
+    return looked_up(operation, operation.attributes.get("axis", 0))
+
+
 OPERATORS = {
     "Compress": moving(_compress, "9 axis; 11; 28"),
-    "Gather": moving(_gather, "1 axis; 11; 13"),
+    "Gather": replace(_GATHER, translate=_gather_anywhere),
     "GatherElements": moving(_gather_elements, "11 axis; 13"),
     "GatherND": moving(_gather_nd, "11; 12 batch_dims; 13"),
     "Scatter": _scattering(_gather_elements, "9 axis; 11"),

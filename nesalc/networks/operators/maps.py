@@ -28,6 +28,10 @@ def is_positive(tensor: Tensor) -> Tensor:
     return apply("relu", apply("sign", tensor))
 
 
+def truncated(tensor: Tensor) -> Tensor:
+    return apply("floor", apply("relu", tensor)) - apply("floor", apply("relu", -tensor))
+
+
 def unless_zero(tensor: Tensor) -> Tensor:
     """1 in place of 0, in a tensor that is not negative."""
     return tensor + Tensor.constant(1) - is_positive(tensor)

@@ -4,6 +4,7 @@ import numpy as np
 
 from nesalc.ir.exact import Exact
 from nesalc.ir.tensor import Tensor
+from nesalc.networks.operators.categories import equals, looked_up
 from nesalc.networks.operators.comparisons import require_defined
 from nesalc.networks.operators.layout import moved
 from nesalc.networks.operators.maps import apply
@@ -70,13 +71,20 @@ def _normalizer(operation: Operation) -> Typed:
 
 
 def _imputer(operation: Operation) -> Typed:
-    if not np.isnan(operation.attributes.get("replaced_value_float", 0)) or operation.dtype().kind != "f":
-        raise UnsupportedError("only the replacement of NaN is supported")
     require_defined(operation, 0)
-    return operation.operand()  # No real number is NaN.
+    given, kind = operation.attributes, "float" if operation.dtype().kind == "f" else "int64"
+    missing = np.array([given.get(f"replaced_value_{kind}", 0)])
+    if not np.isfinite(missing).all():
+        return operation.operand()  # No real number is NaN.
+    shifts = _numbers(operation, f"imputed_value_{kind}s") - Exact.of(missing)
+    tensor = operation.tensor()
+    return Typed(tensor + equals(tensor, missing, kind == "int64")[..., 0] * shifts, operation.dtype())
 
 
 def _array_feature_extractor(operation: Operation) -> Typed:
+    if operation.operand(1).known is None:
+        rows = operation.shape()[:-1] or (1,)
+        return Typed(looked_up(operation, -1).reshape((*rows, -1)), operation.dtype())
     return moved(operation.operand(), lambda array: np.atleast_2d(array[..., operation.array(1).ravel()]))
 
 
