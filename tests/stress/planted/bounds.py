@@ -94,7 +94,7 @@ class _Audit:
         shares = self._random.uniform(-1, 2, (len(box.lower), _POINTS)).clip(0, 1)
         points = box.lower / 2 + box.upper / 2 + (2 * shares - 1) * (box.upper / 2 - box.lower / 2)
         points[:, :1] = points[:, :1] if worst is None else worst.middle
-        self._points = points.clip(*box)
+        self._points = points.clip(*box) if problem.ball is None else _within(problem.ball, points.clip(*box), box)
 
     def run(self):
         problem, budget = self._problem, self._budget
@@ -170,6 +170,13 @@ class _Audit:
         )
         value = Values(weights.T @ rows.middle, abs(weights.T) @ rows.doubt)
         _require_inside("a dual bound", value, dual.certify(setting, root.sweep), np.inf)
+
+
+def _within(ball, points, box):
+    """Moved towards the centre where need be. NaN stands for those that this takes out of the box."""
+    lengths = np.sqrt((ball.weights * (points - ball.centre) ** 2).sum(axis=0)) * (1 + 1e-9)
+    moved = np.where(ball.weights * (lengths > 1), ball.centre + (points - ball.centre) / lengths, points)
+    return np.where(((box.lower <= moved) & (moved <= box.upper)).all(axis=0), moved, np.nan)
 
 
 def _height(plane, argument, results):

@@ -5,10 +5,10 @@ import numpy as np
 from nesalc.ir import build, logic
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Input, Output
+from nesalc.ir.nodes import Input, Output, State
 from nesalc.ir.query import Query
 from nesalc.ir.sparse import Sparse
-from tests.stress.planted.steps import Choice, Convolution, Dense, Operator, Sum, Variable
+from tests.stress.planted.steps import Carried, Choice, Convolution, Dense, Operator, Sum, Variable
 
 
 class Lowering:
@@ -42,7 +42,7 @@ class Lowering:
             return build.apply(step.op, *operands)
         if isinstance(step, Choice):
             return build.select(logic.atom(operands[0], strict=False), *operands[1:])
-        return Output(operands[0])
+        return (State if isinstance(step, Carried) else Output)(operands[0])
 
 
 def _scaled(values, factor):

@@ -62,14 +62,14 @@ class Builder:
         """`samples` has the inputs' values, and `choices` is the number of `if`s to build."""
         self._random, self._operators, self.values = random, operators, dict(samples)
         self._units, self._choices = units, choices
-        self._earlier, self._image = [], None
+        self._earlier = []
 
     def network(self, argument, neurons, outputs):
         random, current, self._earlier = self._random, argument, [argument]
-        width = max(4, neurons // random.integers(2, 6))
+        width, convolutions = max(4, neurons // random.integers(2, 6)), pick(random, [0, 0.3, 0.3, 1])
         while (missing := neurons - count_neurons([current])) > 0:
             size = int(min(missing, width * random.uniform(0.6, 1.4))) + 3
-            current = pick(random, [self._dense_layer, self._image_layer], [3, 1])(current, size)
+            current = (self._image_layer if random.random() < convolutions else self._dense_layer)(current, size)
             while random.random() < 0.3:
                 current = self._operator(current, self._op(current.size, is_chained=True))
             current = self._centred(current) if random.random() < 0.1 else current
@@ -202,7 +202,10 @@ class Builder:
         if not traits.domain.admits(np.array([-1, 0, 1])).all():
             operands = [self._in_domain(operands[0], traits.domain)]
         for _ in range(traits.arity - 1):
-            operands.append(self._dense(pick(self._random, self._earlier), operands[0].size))
+            # As in a product of matrices, a factor may be used many times.
+            size = pick(self._random, [operands[0].size, 3])
+            other = self._sized(pick(self._random, self._earlier), size)
+            operands.append(self._sized(self._dense(other, size) if size > 3 else other, operands[0].size))
         operands = operands if _keeps_units(op) else list(map(self._in_plain_units, operands))
         size = operands[0].size // (op.width if op.reduces else 1)
         return self.add(Operator(tuple(operands), size, op, unit=operands[0].unit))

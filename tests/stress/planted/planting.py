@@ -13,6 +13,7 @@ from tests.ops.references import REFERENCES
 from tests.stress.planted.lowering import Lowering
 from tests.stress.planted.networks import Builder, combination, count_neurons, extreme_units, pick, picks, roughly
 from tests.stress.planted.steps import (
+    Carried,
     Dense,
     Limit,
     Operator,
@@ -27,6 +28,7 @@ from tests.stress.planted.steps import (
 HAIR = 1e-6
 FEWEST_NEURONS, MOST_NEURONS = 50, 2000
 _SAMPLES = 24
+_ASSUMPTIONS = {"neuron": 4, "plane": 3, "equation": 2, "diamond": 1, "ball": 3, "boxes": 1, "open": 1}  # With odds.
 _BLUR = max(2.0**-50, 256 * float(np.finfo(np.longdouble).eps))  # Far above the oracle's own rounding.
 
 
@@ -86,7 +88,10 @@ class _Draft:
             "has_twins": random.random() < 0.2,
             "is_repeated": random.random() < 0.1,
             "choices": pick(random, [0, 1, 2, 7], [40, 4, 2, 1]),
-            "assumptions": pick(random, [0, 1, 2], [3, 2, 1]),
+            "assumptions": [
+                pick(random, list(_ASSUMPTIONS), list(_ASSUMPTIONS.values()))
+                for _ in range(pick(random, [0, 1, 2], [3, 2, 1]))
+            ],
         }
         self._is = drawn | wishes
         self._operators = [op for op in operators if not self._is["is_piecewise"] or ops.of(op).traits.piecewise_linear]
@@ -118,13 +123,13 @@ class _Draft:
         random, wanted, (x, *others) = self._random, self._is, self._variables
         samples = self._given(self._samples)
         builder = Builder(random, self._operators, samples, self._units, wanted["choices"])
-        calls = 2 if wanted["has_twins"] else pick(random, [2, 3]) if wanted["is_repeated"] else 1
+        calls = 2 if wanted["has_twins"] else pick(random, [2, 3, 5]) if wanted["is_repeated"] else 1
         is_loop = calls > 1 and not wanted["has_twins"]
         first = result = builder.network(x, wanted["neurons"] // calls, x.size if is_loop else 5)
         state = x
         for _ in range(is_loop * (calls - 1)):
             step = picks(result, np.arange(x.size) % result.size)
-            state = combination(state, step, wanted["radius"] / 4)
+            state = Carried((combination(state, step, wanted["radius"] / 4),), x.size, unit=x.unit)
             result = builder.again(first, x, state, 0)
         if wanted["has_twins"]:
             argument = pick(random, others or [x, replace(picks(x, np.arange(x.size)), bias=self._samples[:, 0] / 64)])
@@ -208,8 +213,7 @@ class _Draft:
                 Fraction(self._reach[0]), *(abs(as_fraction(b) - a) for a, b in zip(point, values[z], strict=True))
             )
             clauses += [(Limit(combination(*pair, -1), (reach,) * x.size),) for pair in ((x, z), (z, x))]
-        kinds = ["neuron", "plane", "equation", "diamond", "ball", "boxes", "open"]
-        for kind in (pick(random, kinds, [4, 3, 2, 1, 1, 1, 1]) for _ in range(self._is["assumptions"])):
+        for kind in self._is["assumptions"]:
             if kind == "neuron":
                 step = pick(random, self._hidden)
                 place, sign = random.integers(step.size), pick(random, [1, -1])

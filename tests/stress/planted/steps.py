@@ -100,6 +100,10 @@ class Result(Step):
     """Its source, as what a network returns."""
 
 
+class Carried(Result):
+    """Its source, as the state of a loop."""
+
+
 @dataclass(frozen=True)
 class Limit:
     """Every element of the step, or some element, is at most its threshold."""

@@ -49,4 +49,4 @@ def test_the_command_counts_its_cases(capsys):
 
 def test_a_search_that_drops_its_branches_is_noticed(monkeypatch):
     monkeypatch.setattr("nesalc.engine.boxes.BoxSearch.expand", lambda _, boxes, budget: boxes.take(slice(0)))
-    assert run_trial(1, "boxes", assumptions=0).fault == PROVED_AWAY
+    assert run_trial(1, "boxes", assumptions=[]).fault == PROVED_AWAY

@@ -2,7 +2,9 @@
 
 import time
 import traceback
+from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -10,6 +12,14 @@ from tests.stress.planted.checks import CHECKS, WrongError
 from tests.stress.planted.planting import plant
 
 WORK = 0.03
+
+# Some ways of bounding begin only at sizes that would be too dear here.
+_EARLY = {
+    "nesalc.bounds.sweep._HORIZON": 1,
+    "nesalc.bounds.windows._DEAREST": 2,
+    "nesalc.bounds.windows._LEAST_COST": 1,
+    "nesalc.bounds.windows._TILE_NEURONS": 16,
+}
 
 
 class Finding(NamedTuple):
@@ -25,11 +35,18 @@ class Finding(NamedTuple):
         return self.fault is not None and self.fault.startswith("Traceback")
 
 
+def _as_if_large():
+    stack = ExitStack()
+    for name, value in _EARLY.items():
+        stack.enter_context(patch(name, value))
+    return stack
+
+
 def run_trial(seed, check, amount=WORK, **wishes):
     started, branches, fault = time.process_time(), 0, None
     planted = plant(seed, **CHECKS[check].wishes | wishes)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _as_if_large() if planted.neurons % 2 else nullcontext():
             branches = CHECKS[check].run(planted, amount)
     except WrongError as error:
         fault = str(error)
