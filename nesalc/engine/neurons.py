@@ -10,14 +10,15 @@ from nesalc.bounds.dual import Dual, Pace, Setting, Trace
 from nesalc.bounds.root import Root
 from nesalc.engine.cases import Cases
 from nesalc.engine.frontier import Branches, Search
-from nesalc.engine.steps import Refuted
-from nesalc.floats.rounding import Bounds, in_singles
+from nesalc.engine.steps import NO_PROGRESS, Refuted
+from nesalc.floats.rounding import DOUBLE, Bounds, as_lower_bound, in_singles
 from nesalc.ir.exact import Array
-from nesalc.outcome import Budget
+from nesalc.outcome import Budget, Progress
 
 _BATCH_NEURONS = 2**16
 _FIRST_PACE = Pace(steps=40, decay=0.95)
 _PACE = Pace(steps=10, tilts=0.3, multipliers=0.15)
+_BATCHES_TO_FIRST_SURVEY = 16
 _BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
 
 # Looks for a counterexample at some points [variables, count].
@@ -54,6 +55,22 @@ class NeuronSearch(Search[Splits]):
         self._fitted: set[int] = set()
         batch = np.clip(_BATCH_NEURONS // self._rows.stop, 16, 512) * root.fast.arrays.batch_scale
         super().__init__(self._roots(cases), int(batch))
+        self._progress, self._next_survey = NO_PROGRESS, _BATCHES_TO_FIRST_SURVEY * self.batch
+
+    @property
+    def progress(self) -> Progress:
+        """A branch's own bound is rough. A sound one takes a pass over all that are open, so it is seldom renewed."""
+        if self.visited >= self._next_survey and self._stack and not self.stuck:
+            self._next_survey = 4 * self.visited
+            if np.isfinite(least := min(map(self._least_margin, self._stack))):
+                self._progress = Progress(max(-least, 0.0), 0.0)
+        return self._progress
+
+    def _least_margin(self, branches: Splits) -> float:
+        values = self._get(self._dual(branches, True).certify(self._setting(branches), self._root.sweep))
+        weights = (branches.multipliers * branches.sides)[self._rows].sum(axis=0, dtype=np.float64)
+        margins = values / weights
+        return float(as_lower_bound(margins - DOUBLE.pad(abs(margins))).min())
 
     def _roots(self, cases: Array) -> Splits:
         root, count = self._root, len(cases)

@@ -10,11 +10,11 @@ from nesalc.bounds.root import Root
 from nesalc.engine.attack import Attack
 from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.problem import Problem
-from nesalc.engine.steps import Refuted
+from nesalc.engine.steps import NO_PROGRESS, Refuted
 from nesalc.floats.rounding import Bounds
 from nesalc.ir.exact import Array
 from nesalc.lp.relaxation import Solution, TriangleProgram
-from nesalc.outcome import Budget
+from nesalc.outcome import Budget, Progress
 
 _DIVE = 32  # Branches that one thread takes in a row, so that each program starts from a near basis.
 _TOLERANCE = 1e-9
@@ -54,6 +54,11 @@ class SimplexSearch(Search[_Nodes]):
         neurons = sum(root.circuit.stages[index].size for index in root.unstable)
         self._gains, self._splits = np.zeros((2, neurons, 2))
         super().__init__(_pack([_Node(int(case), 1 / len(problem.cases)) for case in cases]), batch=1)
+
+    @property
+    def progress(self) -> Progress:
+        """The margins of open branches are only the word of HiGHS."""
+        return NO_PROGRESS
 
     def _program(self, case: int) -> TriangleProgram:
         if getattr(self._own, "case", None) != case:

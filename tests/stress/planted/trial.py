@@ -19,6 +19,7 @@ _EARLY = {
     "nesalc.bounds.windows._DEAREST": 2,
     "nesalc.bounds.windows._LEAST_COST": 1,
     "nesalc.bounds.windows._TILE_NEURONS": 16,
+    "nesalc.engine.neurons._BATCHES_TO_FIRST_SURVEY": 0,
 }
 
 
