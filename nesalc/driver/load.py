@@ -72,7 +72,7 @@ def compile_source(source: Source, options: LoadOptions, pinned: Mapping[str, Fr
     from nesalc.semantics import CompileOptions, compile_program
 
     given = CompileOptions(
-        defines=options.defines, only=options.only, models=options.models, arrays=options.arrays, pinned=pinned or {}
+        options.defines, options.only, options.models, options.arrays, pinned or {}, changing=options.changing
     )
     return compile_program(source, given)
 

@@ -21,6 +21,7 @@ class LoadOptions:
     strict_types: bool = False
     models: Mapping[str, bytes] = field(default_factory=dict)  # In place of a program's networks, by name.
     arrays: Mapping[str, Array] = field(default_factory=dict)  # In place of its data.
+    changing: tuple[str, ...] = ()  # Networks that are to be trained, as in `CompileOptions`.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import multiprocessing
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from ctypes import c_int
 from dataclasses import replace
@@ -81,24 +81,24 @@ class Pool:
         if self._options.start_method != "fork":  # Only a fork inherits the means to build a family's instances.
             self._tasks = [load_task(task)[0] if isinstance(task, Member) else task for task in tasks]
 
-    def run(self) -> Iterator[tuple[int, Result | Refusal]]:
-        """Each task's position and answer, as they finish. However it ends, no process is left."""
+    def run(self, deadline: float = math.inf) -> Generator[tuple[int, Result | Refusal]]:
+        """Each task's position and answer, as they finish before the deadline. However it ends, no process is left."""
         if not self._options.certifies:
-            yield from self._run()
+            yield from self._run(deadline)
             return
         from nesalc.driver.certification import with_certificate_folder
 
         with with_certificate_folder(self._options) as self._options:
-            yield from self._run()
+            yield from self._run(deadline)
 
-    def _run(self) -> Iterator[tuple[int, Result | Refusal]]:
+    def _run(self, deadline: float) -> Iterator[tuple[int, Result | Refusal]]:
         try:
             for slot in range(self._size):
                 self._employ(slot)
-            while self._workers:
+            while self._workers and time.monotonic() < deadline:
                 self._share_cores()
                 workers = list(self._workers.values())
-                soonest = min(worker.deadline for worker in workers) - time.monotonic()
+                soonest = min(deadline, *(worker.deadline for worker in workers)) - time.monotonic()
                 Child.wait_for_any([worker.child for worker in workers], soonest)
                 for worker in workers:
                     if (news := worker.listen()) is not None:

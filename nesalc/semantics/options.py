@@ -26,6 +26,5 @@ class CompileOptions:
     pinned: Mapping[str, Fraction] = field(default_factory=dict)  # For a `const` or a family's variable.
     sample: int | None = None  # Compile only this many instances of each family, as an editor does.
     measure: Measure | None = None
-    changing: Sequence[
-        str
-    ] = ()  # Networks whose weights will change. No call of one is folded, or merged with another's.
+    # Networks whose weights will change. No call of one is folded, or merged with another's.
+    changing: Sequence[str] = ()
