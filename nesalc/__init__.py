@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from nesalc.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from nesalc.api import bound, check, emit_files, threshold
+    from nesalc.api import bound, check, emit_files, loss, repair, threshold
     from nesalc.bisection import Bracket
     from nesalc.diagnostics import Diagnostic, InputError
     from nesalc.driver.result import Counterexample, Result
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nesalc.ranges.result import Extent
     from nesalc.report.notebook import Report
     from nesalc.rules.monitor import Monitor
+    from nesalc.training.result import Repair
 
 __all__ = [
     "Bracket",
@@ -24,6 +25,7 @@ __all__ = [
     "Extent",
     "InputError",
     "Monitor",
+    "Repair",
     "Report",
     "Result",
     "Verdict",
@@ -31,6 +33,8 @@ __all__ = [
     "bound",
     "check",
     "emit_files",
+    "loss",
+    "repair",
     "threshold",
 ]
 
@@ -43,12 +47,15 @@ _HOMES = {
     "Extent": "ranges.result",
     "InputError": "diagnostics",
     "Monitor": "rules.monitor",
+    "Repair": "training.result",
     "Report": "report.notebook",
     "Result": "driver.result",
     "Verdict": "outcome",
     "bound": "api",
     "check": "api",
     "emit_files": "api",
+    "loss": "api",
+    "repair": "api",
     "threshold": "api",
 }
 

@@ -1,5 +1,7 @@
 """Checking, bounding, repairing and emitting from Python. `nesalc` exports these names."""
 
+from __future__ import annotations
+
 import io
 import os
 import tempfile
@@ -8,12 +10,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nesalc.bisection import Bracket, Range, Thresholds
+from nesalc.data.arrays import checked
 from nesalc.data.decimals import long_integers
 from nesalc.data.files import extension
 from nesalc.data.memo import forget_all
@@ -29,6 +32,11 @@ from nesalc.ranges.run import DEFAULT_TOLERANCE, Ranges
 from nesalc.report.notebook import Report
 from nesalc.semantics import Source
 from nesalc.semantics.options import Measure
+from nesalc.training import require_torch
+from nesalc.training.result import Repair
+
+if TYPE_CHECKING:
+    from nesalc.training.objective import Loss
 
 FilePath = str | os.PathLike[str]
 Number = float | Fraction | str
@@ -142,6 +150,58 @@ def bound(
         return list(
             Ranges(given.source, Measure(of, where), end, float(_fraction(tolerance)), given.options, options).narrow()
         )
+
+
+def repair(
+    *files: FilePath,
+    fix: str,
+    inputs: ArrayLike,
+    labels: ArrayLike | None = None,
+    layers: str | Sequence[str] = (),
+    out: FilePath | None = None,
+    source: str | None = None,
+    models: Mapping[str, Model] | None = None,
+    arrays: Mapping[str, ArrayLike] | None = None,
+    defines: Mapping[str, object] | None = None,
+    only: str | None = None,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    device: str = "cpu",
+    certify: bool = False,
+) -> Repair:
+    """Change the weights of the network `fix` until every property is proved, as `nesalc repair` does."""
+    require_torch("repair")
+    from nesalc.rules.data import Dataset
+    from nesalc.training.repairing import Repairer, Request
+
+    options = _engine_options(timeout, jobs, device, certify)
+    rows, wanted = (None if each is None else Dataset(checked(np.asarray(each), None)) for each in (inputs, labels))
+    assert rows is not None
+    with _given(files[0] if files else None, source, None, models, arrays, defines, only) as given:
+        programs = [given.source, *(Source.read(Path(each)) for each in files[1:])]
+        chosen = (layers,) if isinstance(layers, str) else tuple(layers)
+        request = Request(programs, fix, rows, wanted, chosen, None if out is None else Path(out))
+        return Repairer(request, given.options, options).run()
+
+
+def loss(
+    file: FilePath | None = None,
+    *,
+    modules: Mapping[str, Any],
+    margin: float = 0.0,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    source: str | None = None,
+    models: Mapping[str, Model] | None = None,
+    arrays: Mapping[str, ArrayLike] | None = None,
+    defines: Mapping[str, object] | None = None,
+    only: str | None = None,
+) -> Loss:
+    """A program's properties as a differentiable loss, with a `torch.nn.Module` in place of each network named."""
+    require_torch("a loss")
+    from nesalc.training.modules import compile_loss
+
+    with _given(file, source, None, models, arrays, defines, only) as given:
+        return compile_loss(given.source, given.options, modules, shapes or {}, margin)
 
 
 def emit_files(

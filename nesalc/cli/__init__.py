@@ -24,6 +24,7 @@ COMMANDS = {
     "emit": "write properties in another verifier's format",
     "threshold": "find the value of a constant at which a property stops holding",
     "bound": "prove the range of an expression",
+    "repair": "change the weights of a network until its properties are proved",
     "inspect": "list a network's inputs, outputs and the tensors one can cut at",
     "fmt": "format NeSAL programs",
     "lsp": "serve an editor over standard input and output",
