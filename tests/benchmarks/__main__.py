@@ -4,7 +4,6 @@ import argparse
 import os
 from pathlib import Path
 
-from nesalc.backends.registry import BACKEND_NAMES
 from tests.benchmarks.page import rewrite
 from tests.benchmarks.sections import SECTIONS
 from tests.benchmarks.suites import read_suite
@@ -20,7 +19,7 @@ def main(arguments=None):
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
     parser.add_argument("--save", type=Path, help="suites: keep the results in this folder, as SUITE.json")
     parser.add_argument("--saved", type=Path, help="suites: run nothing, and read SUITE.json from this folder")
-    parser.add_argument("--backends", nargs="+", choices=BACKEND_NAMES, default=["marabou", "milp", "native"])
+    parser.add_argument("--backends", nargs="+", default=["marabou", "milp", "native"], help="cegar: as for --backend")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cegar: instances to run side by side")
     args = parser.parse_args(arguments)
     try:

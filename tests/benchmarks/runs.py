@@ -62,5 +62,6 @@ def _solve(suite, timeout, backend):
         started = time.perf_counter()
         outcome = backend.solve(instance.query, Budget.of(timeout))
         seconds = time.perf_counter() - started
-        results.append({"verdict": outcome.verdict, "seconds": seconds, "cegar": outcome.abstraction})
+        details = {"cegar": outcome.abstraction, "notes": " ".join(outcome.notes)}
+        results.append({"verdict": outcome.verdict, "seconds": seconds, **details})
     return results

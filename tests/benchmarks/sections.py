@@ -1,9 +1,12 @@
 """The measurements. Each takes the suites and the command's arguments, and gives a table."""
 
+import re
+from collections import Counter
 from itertools import product
+from pathlib import PurePath
 
-from nesalc.backends.registry import make_backend
-from nesalc.passes.cegar import Cegar, InputSet
+from nesalc.backends.registry import COMMAND_PREFIX, make_backend
+from nesalc.passes.cegar import Cegar
 from tests.benchmarks import peers, runs
 from tests.benchmarks.page import Table, draw_cactus
 from tests.benchmarks.suites import SCORE_COLUMNS
@@ -34,19 +37,20 @@ def differential(suites, args):
 def cegar(suites, args):
     rows = []
     for suite, name in product(suites, args.backends):
-        backends = [make_backend(name), *(Cegar(make_backend(name), kind) for kind in InputSet)]
-        bare, *wrapped = runs.solve_each(suite, args.timeout, backends, args.jobs)
-        rows.append([suite.name, f"`{name}`", "off", *bare.cells, "-", "-", "-"])
-        for kind, score in zip(InputSet, wrapped, strict=True):
-            rows.append([suite.name, f"`{name}`", f"{kind} inputs", *score.cells, *_gains(score, bare)])
-    columns = [*SCORE_COLUMNS, "Time saved", "Solved on a smaller query", "Solved by the input set"]
+        backends = [make_backend(name), Cegar(make_backend(name))]
+        bare, wrapped = runs.solve_each(suite, args.timeout, backends, args.jobs)
+        label = f"`{PurePath(name.split()[-1].removeprefix(COMMAND_PREFIX)).name}`"
+        rows.append([suite.name, label, "off", *bare.cells, "-", "-", "-", "-"])
+        rows.append([suite.name, label, "on", *wrapped.cells, *_gains(wrapped, bare)])
+    columns = [*SCORE_COLUMNS, "Time saved", "By the attack", "By the bounds", "On at most half the unstable neurons"]
     return Table(["Suite", "Backend", "CEGAR"], columns, rows)
 
 
 def _gains(score, bare):
-    sizes = [result["cegar"] for result in score.solved]
-    smaller, unaided = sum(each.abstract < each.neurons for each in sizes), sum(not each.rounds for each in sizes)
-    return f"{1 - score.seconds / bare.seconds:.0%}", str(smaller), str(unaided)
+    unaided = Counter(result["verdict"] for result in score.solved if not result["cegar"].rounds)
+    sizes = [re.search(r"leaves (\d+) of (\d+)", result["notes"].replace(",", "")) for result in score.solved]
+    halved = sum(2 * int(each[1]) <= int(each[2]) for each in sizes if each)
+    return f"{1 - score.seconds / bare.seconds:.0%}", str(unaided["violated"]), str(unaided["holds"]), str(halved)
 
 
 def beside_peers(suites, args):

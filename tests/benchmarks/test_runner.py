@@ -55,7 +55,7 @@ def test_part_of_a_suite_can_be_chosen(root, choice, verdicts):
 def test_comparisons_have_a_row_for_each_side(root):
     assert "| `queries` | off | 2 of 2 | 0 |" in measure(root, "differential", "queries")
     page = measure(root, "cegar", "queries", "--backends", "native")
-    assert all(f"| `native` | {side} | 2 of 2 | 0 |" in page for side in ("off", "gradient inputs", "random inputs"))
+    assert all(f"| `native` | {side} | 2 of 2 | 0 |" in page for side in ("off", "on"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="pinning to a core needs Linux")

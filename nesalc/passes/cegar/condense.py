@@ -30,13 +30,12 @@ def condensed(formula: Formula, inputs: tuple[Input, ...], box: Formula, budget:
     def built(form: Form) -> tuple[Node, Array]:
         """The rows, and how far each may be from the true one."""
         error = form.slack + sum(abs(weight) @ layers[s][1] for s, weight in form.weights.items() if s in layers)
-        rows = build.constant(Exact(form.bias))
-        if form.weights:
-            sources = build.concat(
-                [layers[source][0] if source in layers else source.build() for source in form.weights]
-            )
-            rows = build.add(build.dense(Exact(np.hstack(list(form.weights.values()))), sources), rows)
-        return rows, error * _ROUNDED_UP
+        terms = [
+            build.dense(Exact(weight), layers[source][0] if source in layers else source.build())
+            for source, weight in form.weights.items()
+            if source.node not in inputs
+        ]
+        return build.add(*_on_all_inputs(form, inputs), *terms, build.constant(Exact(form.bias))), error * _ROUNDED_UP
 
     for layer in stack.layers:
         argument, error = built(layer.argument)
@@ -48,3 +47,15 @@ def condensed(formula: Formula, inputs: tuple[Input, ...], box: Formula, budget:
             return formula
         atoms[atom] = logic.atom(build.subtract(rows, build.constant(Exact(error))), atom.strict, atom.every)
     return graph.substitute([formula], atoms)[0]
+
+
+def _on_all_inputs(form: Form, inputs: tuple[Input, ...]) -> list[Node]:
+    """One product for them all: a target that joins the inputs then needs no slices, which few verifiers read."""
+    read = {source.node: (weight, source.shift) for source, weight in form.weights.items() if source.node in inputs}
+    if not read:
+        return []
+    weights, shifts = zip(
+        *(read.get(x, (np.zeros((len(form.bias), x.size)), np.zeros(x.size))) for x in inputs), strict=True
+    )
+    shifted = build.subtract(build.concat(inputs), build.constant(Exact(np.concatenate(shifts))))
+    return [build.dense(Exact(np.hstack(weights)), shifted)]

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
+
 from nesalc import work
 from nesalc.audit.check import Auditor
 from nesalc.certify.certifier import Certifier, Uncertified
@@ -15,6 +17,9 @@ from nesalc.engine.decide import decide
 from nesalc.engine.frontier import Search
 from nesalc.engine.strategy import SEARCHES, Options
 from nesalc.outcome import Budget, Verdict
+from nesalc.passes.cegar import InputSet
+from nesalc.passes.cegar.abstractor import Abstractor, NoAbstraction
+from nesalc.passes.cegar.noise import Reduced
 from tests.stress.planted.bounds import WrongError, check_circuits, check_graph
 from tests.stress.planted.guidance import guided
 
@@ -72,6 +77,23 @@ def _certify(planted, amount):
     raise WrongError("the auditor accepted a certificate")
 
 
+@np.errstate(all="ignore")
+def _noise(planted, amount):
+    """The bounds of `--cegar`, and noise for every other neuron. The planted point must survive both."""
+    query, budget = planted.query, Rationed(inf, most_work=4 * amount)
+    try:
+        with work.afresh():
+            abstractor = Abstractor.of(query, InputSet.RANDOM, budget)
+            restorer = abstractor.restorer
+            kept = {band: np.isinf(band.width) | (np.arange(len(band.width)) % 2 == 1) for band in restorer.bands}
+            abstract = abstractor.query_of(Reduced.of(restorer.formula, query.inputs, kept))
+    except (NoAbstraction, TimeoutError):
+        return 0
+    if decide(abstract, Rationed(inf, most_work=amount / 2), Options(attack=False)).verdict is Verdict.HOLDS:
+        raise WrongError(PROVED_AWAY)
+    return 1
+
+
 _WISHES = {"boxes of twins": {"has_twins": True}, "linear programs": {"is_piecewise": True}}
 
 CHECKS = {
@@ -80,4 +102,5 @@ CHECKS = {
     "unguided": Check(partial(_search, is_guided=False)),
     "bounds": Check(_bounds),
     "certify": Check(_certify),
+    "noise": Check(_noise),
 }
