@@ -37,7 +37,7 @@ _COARSEST = 2.0**16  # Of a ceiling, in tolerances. Single precision would round
 _LOG = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Falling(Problem):
     """A problem with ceilings of its own, whose hits go to `on_hit`."""
 
