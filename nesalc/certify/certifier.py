@@ -47,7 +47,7 @@ class Certifier:
                     _LOG.info("certified by a sibling's certificate")
                     return False
         started = time.monotonic()
-        size = self._write(formula, _search(formula, budget, expects_tie))
+        size = self._write(formula, find_certificate(formula, budget, expects_tie))
         found = time.monotonic()
         try:
             self._auditor.audit(formula)
@@ -77,7 +77,7 @@ class Certifier:
         return message
 
 
-def _search(formula: Formula, budget: Budget, expects_tie: bool) -> Script:
+def find_certificate(formula: Formula, budget: Budget, expects_tie: bool) -> Script:
     attempt, proved = Prover(expects_tie).prove(formula), 0.0
     try:
         with np.errstate(all="ignore"):

@@ -18,7 +18,10 @@ from nesalc.driver.sharing import Memory
 from nesalc.ir.query import Instance
 from nesalc.outcome import Budget, Outcome, Verdict
 
-_EXACT_BACKENDS = ("z3", "cvc5")  # `auto` turns to these for a tie.
+
+def expects_tie(backend: str) -> bool:
+    """`auto` turns to the exact solvers for a tie."""
+    return backend in ("z3", "cvc5")
 
 
 @contextmanager
@@ -60,7 +63,7 @@ class Certification:
         profile = Profile.of(formula)
         parents = [(each.key, [offset for offset, _ in each.atoms]) for each in self._memory.certified_around(profile)]
         try:
-            if self._certifier.certify(formula, budget, parents, expects_tie=proof.backend in _EXACT_BACKENDS):
+            if self._certifier.certify(formula, budget, parents, expects_tie(proof.backend)):
                 self._memory.note_certified(profile, proof.backend)
         except Uncertified as failure:
             reason = f"{proof.backend} proved it, but the proof is not certified: {failure}"

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from nesalc.backends.registry import COMMAND_PREFIX, make_backend
 from nesalc.passes.cegar import Cegar
 from tests.benchmarks import peers, runs
+from tests.benchmarks.certificates import certificates
 from tests.benchmarks.page import Table, draw_cactus
 from tests.benchmarks.suites import SCORE_COLUMNS
 
@@ -69,4 +70,10 @@ def _where_solved(score, ours):
     return [f"{sum(each.results[index]['seconds'] for index in solved):.1f}" for each in (score, ours)]
 
 
-SECTIONS = {"suites": whole_suites, "differential": differential, "cegar": cegar, "peers": beside_peers}
+SECTIONS = {
+    "suites": whole_suites,
+    "differential": differential,
+    "cegar": cegar,
+    "peers": beside_peers,
+    "certificates": certificates,
+}

@@ -58,6 +58,10 @@ def test_comparisons_have_a_row_for_each_side(root):
     assert all(f"| `native` | {side} | 2 of 2 | 0 |" in page for side in ("off", "on"))
 
 
+def test_certificates_are_counted_where_no_counterexample_is_known(root):
+    assert "| `queries` | 30 | 1 | 1 of 1 |" in measure(root, "certificates", "queries")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="pinning to a core needs Linux")
 def test_a_race_gives_a_table_and_a_plot(root, monkeypatch):
     monkeypatch.setattr(peers, "installed", lambda: ["nesalc"])
