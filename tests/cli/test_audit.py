@@ -94,7 +94,7 @@ def test_a_false_proof_becomes_unknown(tmp_path, monkeypatch):
 
 
 def test_a_certificate_of_our_own_that_is_rejected_is_a_fault(program, monkeypatch):
-    monkeypatch.setattr("nesalc.certify.certifier._search", lambda *_: Script())
+    monkeypatch.setattr("nesalc.certify.certifier.find_certificate", lambda *_: Script())
     run = check(program, "--certify")
     (reason,) = field(run, "reason")
     kept = Path(reason.split("report with ")[1].split(": ")[0])
