@@ -7,7 +7,7 @@ STAMPS := $(patsubst %.nesal,build/%.ok,$(wildcard *.nesal))
 all: $(STAMPS)
 
 build/%.ok: %.nesal
-	$(NESALC) check $< --deny-warnings --cache build/cache --depfile $@.d
+	$(NESALC) check $< --certify --deny-warnings --cache build/cache --depfile $@.d
 	@touch $@
 
 clean:
