@@ -8,7 +8,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from nesalc.audit.operators import ANYTHING, RANGES, Operator, Product, Range, Relu, Staircase, chord, smallest
+from nesalc.audit.operators import ANYTHING, RANGES, Operator, Product, Range, Relu, Residue, Staircase, chord, smallest
 from nesalc.audit.records import Rejected, require
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Op
@@ -155,6 +155,7 @@ OPERATORS: dict[str, Operator] = {
     **{name: replace(curve, span=RANGES.get(name, ANYTHING)) for name, curve in _CURVES.items()},
     "relu": Relu(),
     "mul": Product(),
+    "residue": Residue(),
     "floor": Staircase(0, np.floor),
     "round": Staircase(0.5, np.round),
     "sign": Staircase(0, np.sign, is_sign=True),

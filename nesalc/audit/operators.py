@@ -131,6 +131,19 @@ class Product(Operator):
         return middles, middles
 
 
+class Residue(Operator):
+    """Clips to [-1/2, 1/2]."""
+
+    span = Range(-0.5, 0.5)
+
+    def least(self, sign: int, slopes: Array, lower: Array, upper: Array) -> Array:
+        corners = (np.clip(z, lower[0], upper[0]) for z in (-0.5, 0.5))
+        return smallest(sign, slopes[0], [(z, np.clip(z, -0.5, 0.5)) for z in (lower[0], upper[0], *corners)])
+
+    def slopes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        return np.zeros_like(lower), np.zeros_like(lower)
+
+
 @dataclass(frozen=True)
 class Staircase(Operator):
     """Rises by one at each whole number plus `shift`, so only the ends and the outermost steps matter."""

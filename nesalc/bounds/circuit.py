@@ -12,6 +12,7 @@ import numpy as np
 from nesalc import ops, work
 from nesalc.bounds import maps
 from nesalc.bounds.maps import Convolution, LinearMap, Matrix
+from nesalc.bounds.quantisers import Aside
 from nesalc.bounds.twins import Difference
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
@@ -220,8 +221,8 @@ def build_circuit(
             for source in term.children:
                 if isinstance(source, Affine):
                     place(source)
-        elif isinstance(term, State):
-            stages.append(replace(linear_stage(term.operand), is_state=True))
+        elif isinstance(term, State | Aside):
+            stages.append(replace(linear_stage(term.operand), is_state=isinstance(term, State)))
             places[term] = len(stages) - 1
         elif isinstance(term, Apply | Difference):
             layer, operands = (term.twin, [term.operand]) if isinstance(term, Difference) else (term, term.operands)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nesalc import ops
+from nesalc.bounds.quantisers import Aside, with_quantisers_aside
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Term
@@ -29,6 +30,7 @@ class Difference(Node):
 
 def with_differences(node: Node) -> Node | None:
     """The same function with each graph that it combines with a like one rewritten, or None if there is none."""
+    node = with_quantisers_aside(node)
     terms, offset = build.affine_parts(node)
     pairing = _Pairing([node])
     firsts: dict[tuple[int, int], Node] = {}
@@ -56,8 +58,9 @@ class _Pairing:
         kinds: dict[object, int] = {}
         for term in graph.walk(roots):
             assert isinstance(term, Node)
-            deep = [self.architecture[child] for child in term.children if self.is_deep[child]]
-            self.is_deep[term] = not isinstance(term, Affine | Input) or bool(deep)
+            children = () if isinstance(term, Aside) else term.children
+            deep = [self.architecture[child] for child in children if self.is_deep[child]]
+            self.is_deep[term] = not isinstance(term, Affine | Input | Aside) or bool(deep)
             if isinstance(term, Affine) and len(deep) == 1:
                 self.architecture[term] = deep[0]  # One twin may have a bias or a scale that the other lacks.
             else:

@@ -84,6 +84,7 @@ def _check_alone(model: Model, steps: Sequence[Step], single: bool) -> None:
 
 def _check_in_place(model: Model, steps: Sequence[Step], given: Mapping[Input, Array], single: bool) -> None:
     steps = [step for step in steps if any(each.known is None for each in step.operands.values())]
+    steps = [step for step in steps if not step.saturating_weights]
     tensors = [each.value for step in steps for each in (*step.operands.values(), *step.results.values())]
     values = evaluate([each.node for each in tensors if isinstance(each, Tensor)], given)
 

@@ -73,6 +73,8 @@ def _trial(model: Model, step: Step, small: bool, random: np.random.Generator) -
         shape = tuple(min(n, _PERIOD + n % _PERIOD) for n in operand.shape) if shrinks else operand.shape
         if name in weights:
             operands[name] = Typed(_random_weight(operand, shape, random), operand.dtype)
+        elif name in step.saturating_weights and operand.known is not None:
+            operands[name] = Typed(operand.array() // 2, operand.dtype)  # Seven bits never saturate.
         elif operand.known is None:
             operands[name] = replace(operand, value=Tensor.input(first, shape))
             if name == first:

@@ -42,6 +42,13 @@ class Step:
     operands: Mapping[str, Typed]
     results: Mapping[str, Typed]
 
+    @property
+    def saturating_weights(self) -> list[str]:
+        """The operands with which some processors' kernels do not compute what ONNX says."""
+        places = ((node, operator.pairs) for node in self.nodes if (operator := OPERATORS.get(node.op_type)))
+        names = (node.input[place] for node, place in places if place is not None)
+        return [name for name in names if self.operands[name].dtype == np.int8]
+
 
 class Translation:
     """The value of each tensor of one graph so far, by its name in the model."""
@@ -153,6 +160,11 @@ class Translation:
             return None
         from nesalc.networks.idioms import recognize
 
+        if any(self._producers[name].op_type == "Cast" for name in operands if name in self._producers):
+            from nesalc.networks.dynamic import DynamicLayer
+
+            if layer := DynamicLayer.ending_in(node, self._producers, self.__getitem__):
+                return Step(layer.nodes, layer.operands, {node.output[0]: layer.result()})
         idiom = recognize(node, self._producers, self.__getitem__)
         return None if idiom is None else Step(idiom.nodes, idiom.operands, {node.output[0]: idiom.result})
 

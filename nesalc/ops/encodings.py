@@ -97,6 +97,11 @@ def _hardswish(unknowns: Unknowns, op: Op, z: Tensor) -> Tensor:
     return _times(z, gate) * Exact.of(Fraction(1, 6))
 
 
+def _residue(unknowns: Unknowns, op: Op, z: Tensor) -> Tensor:
+    half = Fraction(1, 2)
+    return _plus(_plus(z, half).apply(build.RELU) - _plus(z, -half).apply(build.RELU), -half)
+
+
 def _expansion(unknowns: Unknowns, op: Op, z: Tensor) -> Tensor:
     definition, argument = ops.of(op), Input("argument of an expansion", z.shape)
     assert isinstance(definition, Composite)
@@ -174,4 +179,5 @@ ENCODINGS: dict[str, Encoding] = {
     "round": _round,
     "sign": _sign,
     "trees": _trees,
+    "residue": _residue,
 }

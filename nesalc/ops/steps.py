@@ -89,7 +89,9 @@ class _Band(Relaxation):
 
     def split_scores(self, coefficients: Array, plane: Plane, argument: Array) -> tuple[Array, Array]:
         low, high = self._planes
-        loss = abs(coefficients) * (high.offset - low.offset) * self.argument.width.clip(max=1)
+        # Among many steps, a split leaves the noise as it was.
+        gain = self.argument.width.clip(max=1) / (1 + low.slope * self.instability() ** 2)
+        loss = abs(coefficients) * (high.offset - low.offset) * gain
         return loss, 1 * loss
 
 

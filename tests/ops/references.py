@@ -69,6 +69,7 @@ REFERENCES = {
     Op("mul"): each(lambda x, y: x * y),
     Op("floor"): each(mp.floor),
     Op("round"): each(lambda z: round(float(z))),
+    Op("residue"): each(lambda z: min(max(z, -0.5), 0.5)),
     Op("sign"): each(mp.sign),
     **{Op("softmax", width=width): softmax for width in (1, 4, 50)},
     **{Op("log_softmax", width=width): lambda run: [mp.log(p) for p in softmax(run)] for width in (3, 50)},

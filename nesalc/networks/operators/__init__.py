@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 
 from nesalc.networks.operators import constants
-from nesalc.networks.operators.operation import ML_DOMAIN, Operator
+from nesalc.networks.operators.operation import ML_DOMAIN, RUNTIME_DOMAIN, Operator
 
 # A file is imported once a name is not in those before it, so a plain network needs only the first few.
 _COMMONEST = ("constants", "arithmetic", "products", "activations", "layout", "convolution", "curves", "pooling")
@@ -52,5 +52,5 @@ OPERATORS: Mapping[str, Operator] = _Catalogue()
 CONSTANT_OPERATORS = constants.FOLDED
 
 # The newest opset of each domain that the signatures follow.
-DOMAINS = {"": 28, ML_DOMAIN: 5}
+DOMAINS = {"": 28, ML_DOMAIN: 5, RUNTIME_DOMAIN: 1}
 OPSETS = range(7, DOMAINS[""] + 1)

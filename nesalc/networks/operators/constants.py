@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nesalc.ir.exact import Array, Exact
-from nesalc.networks.operators.maps import is_positive, truncated
+from nesalc.ir.tensor import Tensor
+from nesalc.networks.operators.maps import apply, is_positive, truncated
 from nesalc.networks.operators.operation import (
     Constants,
     Operation,
@@ -56,31 +57,24 @@ def _cast(operation: Operation, target: np.dtype[Any]) -> Typed | Array:
     widens = target.kind == "f" and np.can_cast(operand.dtype, target) and isinstance(operand.value, Exact)
     if target == operand.dtype or widens or (operand.varies and target.kind == "f"):
         return Typed(operand.value, target, operand.infinite)
-    if operand.known is None and (target.kind == "b" or target.name in ("int32", "int64")):
-        tensor = operation.tensor()
-        whole = truncated(tensor) if operand.dtype.kind == "f" else tensor
-        return Typed(is_positive(abs(tensor)) if target.kind == "b" else whole, target)
     if operand.known is None:
-        raise UnsupportedError(f"a cast from {operand.dtype} to {target} changes values, which is not supported")
+        return Typed(_as_whole(operation.tensor(), operand.dtype, target), target)
     with np.errstate(all="ignore"):
         return operand.array().astype(target)
 
 
-def _dequantize(operation: Operation) -> Typed:
-    stored, axis = operation.constant(0), operation.attributes.get("axis", 1)
-
-    def along_axis(values: Exact) -> Exact:
-        if block := operation.attributes.get("block_size"):
-            return values.rearrange(lambda array: array.take(np.arange(stored.shape[axis]) // block, axis))
-        if values.size == 1:
-            return values.reshape(())
-        shape = [1] * len(stored.shape)
-        shape[axis] = -1
-        return values.reshape(tuple(shape))
-
-    centred = stored - along_axis(operation.constant(2)) if operation.has(2) else stored
-    wanted = operation.attributes.get("output_dtype")
-    return Typed(centred * along_axis(operation.constant(1)), element_type(wanted) if wanted else operation.dtype(1))
+def _as_whole(tensor: Tensor, source: np.dtype[Any], target: np.dtype[Any]) -> Tensor:
+    """A float loses its fraction, and a whole number wraps around. ONNX leaves a float that does not fit undefined."""
+    if np.can_cast(source, target):
+        return tensor
+    if target.kind == "b":
+        return is_positive(abs(tensor))
+    if source.kind == "f":
+        tensor = truncated(tensor)
+        if target.kind == "i" and target.itemsize >= 4:
+            return tensor
+    least, period = Tensor.constant(int(np.iinfo(target).min)), Exact.of(2 ** (8 * target.itemsize))
+    return tensor - apply("floor", (tensor - least) * period.reciprocal()) * period
 
 
 def _reciprocal(operation: Operation) -> Exact:
@@ -112,7 +106,6 @@ OPERATORS = {
 }
 
 FOLDED = {
-    "DequantizeLinear": _any_type(_dequantize, "10; 13 axis; 19; 21 block_size; 23 output_dtype; 24; 25; 28"),
     "Range": _any_type(_range, "11; 27 stash_type"),
     "Reciprocal": Operator(_reciprocal, "6; 13"),
 }

@@ -18,6 +18,7 @@ from nesalc.networks.schema import proto
 
 Value = Tensor | Exact
 ML_DOMAIN = "ai.onnx.ml"
+RUNTIME_DOMAIN = "com.microsoft"
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +177,8 @@ class Operator:
     constants: Constants = Constants.REAL
     domain: str = ""
     slack: float = 0  # How much of its largest result the runtime may be off by, beyond the rounding of its terms.
+    # The operand whose products some processors add in pairs, in 16 bits and with saturation, if it is int8.
+    pairs: int | None = None
 
 
 def finite(name: str, weight: Array) -> Exact:
