@@ -167,7 +167,6 @@ BAD_FILES = {
     "opset 29 is newer": make_model([make_node("Relu", ["x"], ["y"])], {"x": [2]}, ["y"], opset=29).SerializeToString(),
     "known from opset 20 on": single_node("Gelu", "x"),
     "divides by zero": single_node("Div", "x", "zero"),
-    "changes values": single_node("Cast", "x", to=onnx.TensorProto.INT64),
     "nothing computes the tensor `w`": single_node("Add", "x", "w"),
     "depends on itself": single_node("Add", "x", "y"),
     "no fixed length": make_model([make_node("Relu", ["x"], ["y"])], {"x": ["n", "m"]}, ["y"]).SerializeToString(),

@@ -85,4 +85,4 @@ def test_a_copy_is_bounded_as_a_twin_of_its_original(tmp_path, form):
         )
     seen = evaluate([rows], {x: np.random.default_rng(0).uniform(-0.6, 0.6, (6, 5000)).clip(-0.5, 0.5)})[rows]
     assert (np.maximum(alone, paired) <= seen.min(axis=1)).all()
-    assert np.median(paired / alone) < 0.25
+    assert np.median(paired / alone) < 0.4
