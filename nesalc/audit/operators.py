@@ -136,9 +136,12 @@ class Residue(Operator):
 
     span = Range(-0.5, 0.5)
 
+    def value(self, z: Array) -> Array:
+        return np.asarray(np.clip(z, -0.5, 0.5))
+
     def least(self, sign: int, slopes: Array, lower: Array, upper: Array) -> Array:
         corners = (np.clip(z, lower[0], upper[0]) for z in (-0.5, 0.5))
-        return smallest(sign, slopes[0], [(z, np.clip(z, -0.5, 0.5)) for z in (lower[0], upper[0], *corners)])
+        return smallest(sign, slopes[0], [(z, self.value(z)) for z in (lower[0], upper[0], *corners)])
 
     def slopes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         return np.zeros_like(lower), np.zeros_like(lower)

@@ -12,11 +12,10 @@ from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
 from nesalc.ir.reads import PartialInput
-from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import SHAPE_OPERATORS, Model
 from nesalc.networks.nesting import reads
-from nesalc.networks.operators.operation import Typed
 from nesalc.networks.ports import Port, input_port, observe, run_on_zeros
+from nesalc.networks.runtime import WHOLE_INPUTS
 from nesalc.networks.schema import declared_shape, proto
 from nesalc.networks.selfcheck import check_against_runtime
 from nesalc.networks.store import Revision, read_model
@@ -57,7 +56,7 @@ def _load(
     nodes = model.nodes_between([] if start is None else [start], ends)
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(placeholder(port.name, port.unbatched, whole=port.dtype.kind != "f") for port in ports)
-    given = {p.name: Typed(Tensor(node, p.shape), p.dtype) for p, node in zip(ports, inputs, strict=True)}
+    given = {port.name: port.taking(node) for port, node in zip(ports, inputs, strict=True)}
     translation = Translation(model, given, model.weights)
     translation.run(nodes)
     exits = [_exit(model, translation, name) for name in ends]
@@ -106,9 +105,11 @@ def _entrances(
     if not ports:
         raise model.error("the model has no input")
     for port in ports:
-        if port.dtype.kind != "f" and port.dtype.name not in ("int32", "int64"):
+        if port.dtype.kind != "f" and port.dtype.name not in WHOLE_INPUTS:
             message = f"the input `{port.name}` has type {port.dtype}"
-            raise model.error(f"{message}; only floating-point, int32, int64 and string inputs are supported")
+            raise model.error(
+                f"{message}; only floating-point, string and {', '.join(WHOLE_INPUTS)} inputs are supported"
+            )
     return ports
 
 

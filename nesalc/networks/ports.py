@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 
 from nesalc import limits
+from nesalc.ir.build import RELU
 from nesalc.ir.exact import Array, Shape
+from nesalc.ir.nodes import Node
 from nesalc.ir.query import Network
+from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import Model
+from nesalc.networks.operators.operation import Typed
 from nesalc.networks.runtime import RuntimeRefusedError, open_session, run_session
 from nesalc.networks.schema import declared_shape, element_type, proto, value_info
 
@@ -32,6 +36,14 @@ class Port:
     @property
     def info(self) -> proto.ValueInfoProto:
         return value_info(self.name, self.dtype, self.shape)
+
+    def taking(self, argument: Node) -> Typed:
+        """An input of 8 or 16 bits takes the nearest number that it can hold."""
+        tensor = Tensor(argument, self.shape)
+        if self.dtype.kind in "iu" and self.dtype.itemsize <= 2:
+            least, most = (Tensor.constant(int(end)) for end in (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max))
+            tensor = most - (most - least - (tensor - least).apply(RELU)).apply(RELU)
+        return Typed(tensor, self.dtype)
 
 
 def input_port(model: Model, name: str, wanted: Shape | None = None) -> Port:

@@ -13,7 +13,8 @@ from nesalc.networks.schema import from_array, proto, to_array
 
 _ERRORS_ONLY_BY_EXCEPTION = 4
 _TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
-_TYPES |= {"tensor(int32)": "int32", "tensor(int64)": "int64"}
+WHOLE_INPUTS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
+_TYPES |= {f"tensor({name})": name for name in WHOLE_INPUTS}
 
 
 class RuntimeRefusedError(Exception):
@@ -47,9 +48,14 @@ def as_feeds(session: Any, arguments: Sequence[Array]) -> dict[str, Array]:
     """Flat arguments in the shapes of the model's inputs, rounded to their types."""
     with np.errstate(over="ignore"):
         return {
-            each.name: np.asarray(value, np.float64).astype(_TYPES[each.type]).reshape(each.shape)
+            each.name: _in_type(np.asarray(value, np.float64), np.dtype(_TYPES[each.type])).reshape(each.shape)
             for each, value in zip(session.get_inputs(), arguments, strict=True)
         }
+
+
+def _in_type(values: Array, dtype: np.dtype[Any]) -> Array:
+    is_narrow = dtype.kind != "f" and dtype.itemsize <= 2
+    return (values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max) if is_narrow else values).astype(dtype)
 
 
 shared_session = remembered(16)(open_session)

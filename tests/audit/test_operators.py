@@ -36,6 +36,7 @@ VALUES = {
     "floor": mp.floor,
     "round": mp.nint,
     "sign": mp.sign,
+    "residue": lambda z: min(max(z, -0.5), 0.5),
     "square": lambda z: z**2,
     "cube": lambda z: z**3,
 }

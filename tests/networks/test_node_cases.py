@@ -12,7 +12,7 @@ from onnx.backend.test.case import node as node_cases
 
 from nesalc.diagnostics import InputError
 from nesalc.networks import load_network
-from nesalc.networks.operators import DOMAINS, OPERATORS
+from nesalc.networks.operators import DOMAINS, OPERATORS, quantised
 from tests.support.models import results_at
 
 pytestmark = pytest.mark.skipif(
@@ -38,6 +38,8 @@ NEVER_LOADED = {
     "Trilu",
     "Xor",
 }
+# ONNX Runtime has no kernel for their newest version.
+AHEAD = {"QuantizeLinear", "DequantizeLinear"}
 # These count in a mean the pixels beyond the padding, which ONNX Runtime and PyTorch do not.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 
@@ -61,11 +63,13 @@ def variants(case):
     if not all(isinstance(value, np.ndarray | np.generic) and value.size for value in given.values()):
         return
     floats = [name for name, value in given.items() if value.dtype.kind == "f" and np.isfinite(value).all()]
+    floats = [*given][:1] if case.model.graph.node[0].op_type in quantised.OPERATORS else floats
     for varying in dict.fromkeys([tuple(floats), tuple(floats[:1])]):
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
         for each in model.opset_import:  # The package writes some cases of old operators in an opset yet to come.
             each.version = min(each.version, DOMAINS.get(each.domain, each.version))
+            each.version = min(each.version, 23) if case.model.graph.node[0].op_type in AHEAD else each.version
         stored = (
             numpy_helper.from_array(np.asarray(value), name) for name, value in given.items() if name not in varying
         )

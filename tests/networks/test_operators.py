@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs, helper, numpy_helper
 
-from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS, control, sequences
+from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS, control, quantised, sequences
 from nesalc.networks.operators.signature import versions
 from nesalc.networks.runtime import RuntimeRefusedError, open_session
 from tests.support.models import assert_agrees_with_runtime, make_model
@@ -363,12 +363,15 @@ def test_choices_by_computed_conditions(comparison, connective):
 def test_every_operator_has_a_case():
     tested = {each.operator for each in (*CASES, *FOLDINGS)} | {*COMPARISONS, *CONNECTIVES}
     tested |= {*control.OPERATORS, *sequences.OPERATORS}  # In test_graphs.py.
+    tested |= {*quantised.OPERATORS}  # In test_quantised.py.
     assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"IsNaN", "LinearClassifier"}
 
 
 @pytest.mark.skipif(defs.onnx_opset_version() < DOMAINS[""], reason="this release of onnx has an older standard")
 @pytest.mark.parametrize(("name", "operator"), [*OPERATORS.items(), *CONSTANT_OPERATORS.items()])
 def test_signature_has_the_versions_and_attributes_of_the_standard(name, operator):
+    if operator.domain == "com.microsoft":
+        pytest.skip("it is not in the standard")
     known = versions(operator.signature)
     schemas = [
         defs.get_schema(name, opset, operator.domain) for opset in range(min(known), DOMAINS[operator.domain] + 1)

@@ -102,12 +102,14 @@ def _is_multiple(term: Term, step: Fraction, depth: int = _DEEPEST) -> bool:
     """Of the step, in every element and for all inputs."""
     if isinstance(term, Apply) and term.op == ROUND:
         return step.numerator == 1
-    if depth and isinstance(term, Apply) and ops.traits(term).piecewise_linear:
+    if depth and isinstance(term, Apply) and (ops.traits(term).rectifies or ops.traits(term).takes_largest):
         return _is_multiple(term.operand, step, depth - 1)
     if not (depth and isinstance(term, Affine)):
         return False
     return all(each % step == 0 for each in _distinct(term.offset)) and all(
-        len(factors := _distinct(matrix.values)) == 1 and _is_multiple(source, step / abs(factors[0]), depth - 1)
+        len(factors := _distinct(matrix.values)) == 1
+        and factors[0] != 0
+        and _is_multiple(source, step / abs(factors[0]), depth - 1)
         for matrix, source in term.terms
     )
 
