@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from tests.benchmarks.page import rewrite
+from tests.benchmarks.peers import TOOLS
 from tests.benchmarks.sections import SECTIONS
 from tests.benchmarks.suites import read_suite
 from tests.support.commands import ROOT
@@ -21,13 +22,18 @@ def main(arguments=None):
     parser.add_argument("--saved", type=Path, help="suites: run nothing, and read SUITE.json from this folder")
     parser.add_argument("--backends", nargs="+", default=["marabou", "milp", "native"], help="cegar: as for --backend")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cegar: instances to run side by side")
+    parser.add_argument("--tools", nargs="+", choices=list(TOOLS), help="peers: the default is all that are installed")
+    parser.add_argument("--most", type=int, help="peers: only so many instances of each suite, evenly spaced")
+    parser.add_argument("--stretch", type=int, help="peers: count processor time, and allow so many times the limit")
+    parser.add_argument("--log", type=Path, help="peers: add each run to this CSV file, and repeat no peer's run in it")
+    parser.add_argument("--table", help="the table's name in the page; the default is the section's")
     args = parser.parse_args(arguments)
     try:
         suites = [read_suite(args.folder, choice) for choice in args.suites]
     except (OSError, ValueError, IndexError) as error:
         parser.error(f"cannot read the suites: {error}")
     table = SECTIONS[args.section](suites, args)
-    rewrite(args.page, args.section, table)
+    rewrite(args.page, args.table or args.section, table)
     print(table.render(), end="")
 
 

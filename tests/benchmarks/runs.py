@@ -12,7 +12,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from nesalc.driver.load import LoadOptions, load_files
-from nesalc.outcome import Budget
+from tests.benchmarks.processor import ProcessorBudget
 from tests.benchmarks.suites import Score
 from tests.support.commands import COMMAND, ENVIRONMENT
 
@@ -41,7 +41,7 @@ def recall(suite, path):
 
 
 def solve_each(suite, timeout, backends, jobs):
-    """A score for each backend, for those that no flag selects. An instance has one core; loading is not timed."""
+    """A score for each backend, in processor time. An instance has one core, and loading is not timed."""
     with ProcessPoolExecutor(jobs, initializer=_prepare_worker) as pool:
         parts = [replace(suite, items=(item,)) for item in suite.items]
         futures = [[pool.submit(_solve, part, timeout, backend) for part in parts] for backend in backends]
@@ -59,9 +59,8 @@ def _solve(suite, timeout, backend):
         instances = load_files(suite.files(Path(scratch)), LoadOptions()).instances
     results = []
     for instance in instances:
-        started = time.perf_counter()
-        outcome = backend.solve(instance.query, Budget.of(timeout))
-        seconds = time.perf_counter() - started
+        outcome = backend.solve(instance.query, budget := ProcessorBudget.of(timeout))
+        seconds = timeout - max(budget.remaining, 0)
         details = {"cegar": outcome.abstraction, "notes": " ".join(outcome.notes)}
         results.append({"verdict": outcome.verdict, "seconds": seconds, **details})
     return results

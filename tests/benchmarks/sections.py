@@ -3,14 +3,16 @@
 import re
 from collections import Counter
 from itertools import product
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 
 from nesalc.backends.registry import COMMAND_PREFIX, make_backend
 from nesalc.passes.cegar import Cegar
 from tests.benchmarks import peers, runs
 from tests.benchmarks.certificates import certificates
 from tests.benchmarks.page import Table, draw_cactus
-from tests.benchmarks.suites import SCORE_COLUMNS
+from tests.benchmarks.suites import PROCESSOR_COLUMNS, SCORE_COLUMNS
+from tests.benchmarks.translation import as_vnnlib
 
 
 def whole_suites(suites, args):
@@ -43,7 +45,7 @@ def cegar(suites, args):
         label = f"`{PurePath(name.split()[-1].removeprefix(COMMAND_PREFIX)).name}`"
         rows.append([suite.name, label, "off", *bare.cells, "-", "-", "-", "-"])
         rows.append([suite.name, label, "on", *wrapped.cells, *_gains(wrapped, bare)])
-    columns = [*SCORE_COLUMNS, "Time saved", "By the attack", "By the bounds", "On at most half the unstable neurons"]
+    columns = [*PROCESSOR_COLUMNS, "Saved", "By the attack", "By the bounds", "On at most half"]
     return Table(["Suite", "Backend", "CEGAR"], columns, rows)
 
 
@@ -55,19 +57,26 @@ def _gains(score, bare):
 
 
 def beside_peers(suites, args):
-    scores = [{tool: peers.race(tool, suite, args.timeout) for tool in peers.installed()} for suite in suites]
-    draw_cactus(args.page.parent / "cactus.png", scores, args.timeout)
+    race, tools = peers.Race(args.timeout, args.stretch, args.log), args.tools or peers.installed()
+    scores = []
+    for suite in suites:
+        with TemporaryDirectory() as scratch:
+            if (queries := as_vnnlib(suite.thinned(args.most), Path(scratch))).items:
+                scores.append({tool: race.score(tool, queries) for tool in tools})
+    if scores and not args.stretch:
+        draw_cactus(args.page.parent / "cactus.png", scores, args.timeout)
     rows = [
-        [score.suite.name, tool, *score.cells, *_where_solved(score, by_tool["nesalc"])]
+        [score.suite.name, tool, *score.cells, *_where_solved(score, by_tool.get("nesalc"))]
         for by_tool in scores
         for tool, score in by_tool.items()
     ]
-    return Table(["Suite", "Tool"], [*SCORE_COLUMNS, "Seconds on those solved", "nesalc on the same"], rows)
+    columns = PROCESSOR_COLUMNS if args.stretch else SCORE_COLUMNS
+    return Table(["Suite", "Tool"], [*columns, "Seconds on those solved", "nesalc on the same"], rows)
 
 
 def _where_solved(score, ours):
     solved = [index for index, result in enumerate(score.results) if result["verdict"] != "unknown"]
-    return [f"{sum(each.results[index]['seconds'] for index in solved):.1f}" for each in (score, ours)]
+    return [f"{sum(each.results[index]['seconds'] for index in solved):.1f}" if each else "-" for each in (score, ours)]
 
 
 SECTIONS = {

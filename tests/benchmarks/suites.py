@@ -1,7 +1,7 @@
 """A suite is a folder with `expected.csv` (file, index, verdict, vacuous) and either programs or an `instances.csv`."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -16,8 +16,13 @@ class Item:
 
 @dataclass(frozen=True)
 class Suite:
-    name: str
+    folder: str
+    label: str  # Of the selection.
     items: tuple
+
+    @property
+    def name(self):
+        return f"`{self.folder}`{self.label}"
 
     @property
     def expected(self):
@@ -26,6 +31,14 @@ class Suite:
     @property
     def is_vnnlib(self):
         return len(self.items[0].paths) == 2
+
+    def thinned(self, most):
+        """At most so many instances, evenly spaced. Only a translation runs part of a program."""
+        pairs = [(item, row) for item in self.items for row in item.expected]
+        if most is None or most >= len(pairs):
+            return self
+        chosen = (pairs[(2 * place + 1) * len(pairs) // (2 * most)] for place in range(most))
+        return replace(self, label=f"{self.label}, {most} spaced", items=tuple(Item(i.paths, (r,)) for i, r in chosen))
 
     def files(self, scratch):
         """What to hand to `nesalc check`."""
@@ -52,7 +65,7 @@ def read_suite(root, choice):
     label, items = _select(items, selection)
     if not items:
         raise ValueError(f"nothing in {folder} matches `{selection}`")
-    return Suite(f"`{folder.name}`{label}", tuple(items))
+    return Suite(folder.name, label, tuple(items))
 
 
 def _select(items, selection):
@@ -95,3 +108,4 @@ class Score:
 
 
 SCORE_COLUMNS = ["Solved", "Wrong", "Wall seconds"]
+PROCESSOR_COLUMNS = ["Solved", "Wrong", "Processor seconds"]

@@ -63,7 +63,17 @@ def test_certificates_are_counted_where_no_counterexample_is_known(root):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="pinning to a core needs Linux")
-def test_a_race_gives_a_table_and_a_plot(root, monkeypatch):
-    monkeypatch.setattr(peers, "installed", lambda: ["nesalc"])
-    assert "| `queries` | nesalc | 2 of 2 | 0 |" in measure(root, "peers", "queries")
+def test_a_race_on_a_translated_program_gives_a_table_and_a_plot(root):
+    page = measure(root, "peers", "programs", "--tools", "nesalc", "--most", "1")
+    assert "| `programs`, 1 spaced | nesalc | 1 of 1 | 0 |" in page
     assert (root / "cactus.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pinning to a core needs Linux")
+def test_a_logged_run_of_a_peer_is_not_repeated(root, monkeypatch):
+    flags = "queries", "--tools", "vibecheck", "--stretch", "4", "--log", str(root / "runs.csv")
+    monkeypatch.setitem(peers.TOOLS, "vibecheck", ["echo", "sat"])
+    assert "| `queries` | vibecheck | 1 of 2 | 1 |" in (page := measure(root, "peers", *flags))
+    monkeypatch.setitem(peers.TOOLS, "vibecheck", ["echo", "unknown"])
+    assert measure(root, "peers", *flags) == page and "Processor seconds" in page
+    assert "queries,f.onnx 3.vnnlib,vibecheck,processor,30,holds,violated," in (root / "runs.csv").read_text()
