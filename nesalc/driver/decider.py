@@ -30,6 +30,7 @@ Promise = Callable[[Result, float], None]
 # What may follow a verdict that took all of its time. With the pool's grace they stay under a second.
 _VACUITY_SECONDS = 0.4
 _REPLAY_SECONDS = 0.4
+_SATURATION_SECONDS = 0.4
 # For each query after a violation. One that is near the worst can be as hard as any proof.
 _FURTHER_QUERY_SHARE = 1 / 60
 _LEAST_FURTHER_SECONDS = 1.0
@@ -59,7 +60,17 @@ class Decider:
             instance, notes = load_task(task)
         except InputError as error:
             return Refusal(error.diagnostics)
-        return self._recall_or_solve(instance).noting(notes)
+        return self._with_saturation(instance, self._recall_or_solve(instance).noting(notes))
+
+    def _with_saturation(self, instance: Instance, result: Result) -> Result:
+        calls = [call for call in instance.query.calls if call.network.kernels]
+        if not calls or result.arithmetic != "real":
+            return result
+        from nesalc.driver.saturation import may_saturate, warnings_about
+
+        budget = Budget(time.monotonic() + _SATURATION_SECONDS)
+        self._promise(result.noting(warnings_about(instance, calls)), budget.remaining)
+        return result.noting(warnings_about(instance, [c for c in calls if may_saturate(instance.query, c, budget)]))
 
     def _recall_or_solve(self, instance: Instance) -> Result:
         budget = Budget(time.monotonic() + self._options.time_limit(instance), self._cores)

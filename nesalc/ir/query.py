@@ -9,6 +9,7 @@ from functools import cached_property
 from nesalc.diagnostics import Span
 from nesalc.ir import logic, reads
 from nesalc.ir.exact import Exact
+from nesalc.ir.kernels import Kernel
 from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
 from nesalc.ir.records import ShownRecord
 from nesalc.ir.tensor import Tensor
@@ -41,6 +42,7 @@ class Network:
         return vars(self) | {"for_partial_arguments": None}
 
     vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that take strings.
+    kernels: tuple[Kernel | None, ...] = field(default=(), repr=False)  # That may saturate. None has no model.
 
     def call(self, name: str, arguments: Sequence[Node]) -> Call:
         """Inline the network on these arguments."""

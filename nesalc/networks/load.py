@@ -1,6 +1,6 @@
 """The part of a model between two tensors, as a checked `Network`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,17 +9,19 @@ from google.protobuf.message import EncodeError
 from nesalc.data.memo import remembered
 from nesalc.diagnostics import did_you_mean
 from nesalc.ir.exact import Shape
+from nesalc.ir.kernels import Kernel
 from nesalc.ir.nodes import Input
 from nesalc.ir.query import Network
 from nesalc.ir.reads import PartialInput
 from nesalc.networks.model import SHAPE_OPERATORS, Model
 from nesalc.networks.nesting import reads
+from nesalc.networks.operators.operation import Operation, UnsupportedError
 from nesalc.networks.ports import Port, input_port, observe, run_on_zeros
 from nesalc.networks.runtime import WHOLE_INPUTS
-from nesalc.networks.schema import declared_shape, proto
+from nesalc.networks.schema import attributes, declared_shape, proto
 from nesalc.networks.selfcheck import check_against_runtime
 from nesalc.networks.store import Revision, read_model
-from nesalc.networks.translate import Translation
+from nesalc.networks.translate import Step, Translation
 
 
 def load_network(
@@ -69,9 +71,24 @@ def _load(
         return Network(model.name, inputs, outputs, content)
     again = partial(_load, revision, start, end, shapes, taps, PartialInput)
     vocabularies = {port.name: model.vocabularies[port.name] for port in ports if port.name in model.vocabularies}
-    network = Network(model.name, inputs, outputs, content, again, vocabularies)
+    network = Network(model.name, inputs, outputs, content, again, vocabularies, tuple(_kernels(translation.steps)))
     check_against_runtime(model, network, translation.steps)
     return network
+
+
+def _kernels(steps: Sequence[Step]) -> Iterator[Kernel | None]:
+    if not any(each.dtype.name == "int8" for step in steps for each in step.operands.values()):
+        return
+    from nesalc.networks.operators.saturation import kernel_of
+
+    for step in steps:
+        node, *others = step.nodes
+        operands = [step.operands.get(name) for name in node.input]
+        try:
+            if not others and (kernel := kernel_of(Operation(node, 1, operands, attributes(node), lambda *_: []))):
+                yield kernel
+        except UnsupportedError:
+            yield None
 
 
 def _with_earlier_shapes_fixed(model: Model, start: str, ends: list[str]) -> Model:

@@ -215,7 +215,7 @@ def _folded(result: Typed) -> Typed:
     if not isinstance(tensor, Tensor) or result.pieces is not None:
         return result
     if tensor.value is not None and result.infinite is None:
-        return Typed(tensor.value, result.dtype)
+        return Typed(tensor.value, result.dtype, grid=result.grid)
     values = result.with_infinities(evaluate([tensor.node], {})[tensor.node].reshape(tensor.shape))
     return Typed(Exact(values) if np.isfinite(values).all() else values.astype(result.dtype), result.dtype)
 

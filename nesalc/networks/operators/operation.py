@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from nesalc import limits
 from nesalc.ir.exact import Array, Exact, Shape
 from nesalc.ir.tensor import Tensor
 from nesalc.networks.schema import proto
+
+if TYPE_CHECKING:
+    from nesalc.networks.operators.grids import Grid
 
 Value = Tensor | Exact
 ML_DOMAIN = "ai.onnx.ml"
@@ -33,6 +36,7 @@ class Typed:
     as_run: Callable[[], Array] | None = None
     # Of a sequence: the shapes of its tensors, whose elements `value` holds in one row.
     pieces: tuple[Shape, ...] | None = None
+    grid: Grid | None = None  # Of a result of `DequantizeLinear`.
 
     @staticmethod
     def extended(value: Value, dtype: np.dtype[Any], infinite: Array) -> Typed:

@@ -54,8 +54,8 @@ def output_grid(operation: Operation) -> Grid:
 
 def _dequantise(operation: Operation) -> Typed:
     wanted = operation.attributes.get("output_dtype")
-    real = _real(operation, 0, operation.attributes.get("axis", 1))
-    return Typed(real, element_type(wanted) if wanted else operation.dtype(1))
+    grid = Grid.of(operation, 1, operation.shape(), operation.attributes.get("axis", 1), operation.dtype())
+    return Typed(grid.real(operation.value()), element_type(wanted) if wanted else operation.dtype(1), grid=grid)
 
 
 @dataclass(frozen=True)
