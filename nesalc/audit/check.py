@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from nesalc.audit import exact, formulas, tree
-from nesalc.audit.records import VERSION, Reader, Rejected, require
+from nesalc.audit.records import MOST_EXACT_BYTES, VERSION, Reader, Rejected, require
 from nesalc.ir.nodes import FALSE, Formula
 
-_MOST_OPEN_FORMULAS = 2**18
 _LONGEST_CITATION_CHAIN = 8
 # What reading nonsense can raise. None of it can lead to acceptance.
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, EOFError, zlib.error)
@@ -53,9 +52,10 @@ class Auditor:
             raise Rejected(f"the certificate is damaged at or after {reader.place}: {error!r:.100}") from None
 
     def _refute(self, reader: Reader, formula: Formula, depth: int) -> None:
-        pending = [formula]
+        """Each formula comes with the bytes that the steps to it have made. All that is open branches off those."""
+        pending = [(formula, 0)]
         while pending:
-            formula, record = pending.pop(), next(reader)
+            (formula, size), record = pending.pop(), next(reader)
             match record["step"]:
                 case "false":
                     require(formula == FALSE, "the formula is not `false`")
@@ -66,5 +66,7 @@ class Auditor:
                 case "cite":
                     self.audit(formula, depth + 1)
                 case _:
-                    pending += reversed(formulas.apply(formula, record))
-                    require(len(pending) <= _MOST_OPEN_FORMULAS, "too many cases are open")
+                    successors = formulas.apply(formula, record)
+                    size += formulas.bytes_added(formula, successors)
+                    require(size <= MOST_EXACT_BYTES, "the formulas grow too large")
+                    pending += [(each, size) for each in reversed(successors)]

@@ -14,7 +14,17 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc.audit.operators import INCREASING
-from nesalc.audit.records import Reader, Record, Rejected, distinct_indices, index, indices, rationals, require
+from nesalc.audit.records import (
+    MOST_EXACT_BYTES,
+    Reader,
+    Record,
+    Rejected,
+    distinct_indices,
+    index,
+    indices,
+    rationals,
+    require,
+)
 from nesalc.audit.rules import range_of
 from nesalc.ir import graph, logic
 from nesalc.ir.build import MUL, SQUARE
@@ -26,7 +36,6 @@ Form = dict[int, Fraction]
 ONE = -1
 
 _SIGNS = (-1, 0, 1)
-_MOST_FACTS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +62,15 @@ def combination(terms: Iterable[tuple[Fraction | int, Form]]) -> Form:
         for unknown, value in form.items():
             total[unknown] = total.get(unknown, 0) + factor * value
     return {unknown: value for unknown, value in total.items() if value}
+
+
+def _bytes_of(fact: Fact) -> int:
+    """Roughly what it takes in memory."""
+    if isinstance(fact, Choice):
+        return sum(_bytes_of(inner) for option in fact.options for inner in option)
+    return 300 + sum(
+        160 + (each.numerator.bit_length() + each.denominator.bit_length()) // 8 for each in fact.form.values()
+    )
 
 
 def _constant(value: float) -> Form:
@@ -85,6 +103,7 @@ class Theory:
         self._forms: dict[tuple[Node, int], Form] = {}
         self._facts: dict[Formula, list[Fact]] = {}
         self._definitions: dict[int, list[Fact]] = {}
+        self._bytes = 0  # Of the forms.
         self.unknowns: int = self._starts[-1]
 
     def form(self, node: Node, element: int) -> Form:
@@ -96,6 +115,8 @@ class Theory:
                 entries = zip(values.fractions(), columns.tolist(), strict=True)
                 parts += [(value, self.form(source, column)) for value, column in entries if value]
             self._forms[node, element] = combination(parts)
+            self._bytes += _bytes_of(Row(self._forms[node, element]))
+            require(self._bytes <= MOST_EXACT_BYTES, "there are too many facts")
         return self._forms[node, element]
 
     def facts(self, formula: Formula) -> list[Fact]:
@@ -229,20 +250,23 @@ def lemma(theory: Theory, record: Record) -> list[Fact]:
 
 
 def check(formula: Formula, reader: Reader) -> None:
-    """Each open branch is a number of the current facts, which it shares, and those that its option adds."""
+    """Each open branch has the number of current facts that it shares, its option's facts, and its lemmas' bytes."""
     theory, facts = Theory(formula), list[Fact]()
-    branches = [(0, theory.facts(formula))]
+    branches = [(0, theory.facts(formula), 0)]
     while branches:
-        shared, added = branches.pop()
+        shared, added, size = branches.pop()
         facts[shared:] = added
         while (record := next(reader))["step"] not in ("choose", "sum"):
-            facts += lemma(theory, record)
-            require(len(facts) <= _MOST_FACTS, "there are too many facts")
+            facts += (added := lemma(theory, record))
+            # A definition is made once, and its choices may share their parts.
+            size += 8 * len(added) if record["step"] == "define" else sum(map(_bytes_of, added))
+            require(size <= MOST_EXACT_BYTES, "there are too many facts")
         if record["step"] == "choose":
             if not isinstance(choice := facts[index(record["fact"], len(facts))], Choice):
                 raise Rejected("the fact is no choice")
-            branches += [(len(facts), option) for option in reversed(choice.options)]
-            require(len(facts) + len(branches) <= _MOST_FACTS, "there are too many facts")
+            size += sum(100 + 8 * len(option) for option in choice.options)
+            require(size <= MOST_EXACT_BYTES, "there are too many facts")
+            branches += [(len(facts), option, size) for option in reversed(choice.options)]
         else:
             rows = [facts[position] for position in indices(record["facts"], len(facts))]
             _check_sum(rows, rationals(record["multipliers"], len(rows)).fractions())
@@ -251,6 +275,10 @@ def check(formula: Formula, reader: Reader) -> None:
 def _check_sum(facts: list[Fact], multipliers: list[Fraction]) -> None:
     rows = [fact for fact in facts if isinstance(fact, Row)]
     require(len(rows) == len(facts) and min(multipliers) > 0, "only rows can be added, with positive multipliers")
+    longest = max(each.numerator.bit_length() + each.denominator.bit_length() for each in multipliers) // 8
+    require(
+        longest * len({unknown for row in rows for unknown in row.form}) <= MOST_EXACT_BYTES, "the sum is too large"
+    )
     total = combination(zip(multipliers, (row.form for row in rows), strict=True))
     constant = total.pop(ONE, 0)
     require(not total, "the unknowns do not cancel")

@@ -4,17 +4,40 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from nesalc.audit.records import Record, distinct_indices, index, indices, rationals, require
+from nesalc.audit.records import (
+    MOST_EXACT_BYTES,
+    Record,
+    bytes_of,
+    distinct_indices,
+    index,
+    indices,
+    rationals,
+    require,
+)
 from nesalc.audit.rules import rewritten
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Atom, Formula, Input, Or, Output, Select, State, Term
+from nesalc.ir.nodes import FALSE, TRUE, Affine, Atom, Formula, Input, Or, Output, Select, State, Term
 from nesalc.ir.sparse import Sparse
 
 
 def apply(formula: Formula, record: Record) -> list[Formula]:
     require(record["step"] in _STEPS, "there is no such step")
     return _STEPS[record["step"]](formula, record)
+
+
+def bytes_added(old: Formula, new: list[Formula]) -> int:
+    """Roughly, in the terms that the old formula lacks."""
+    known = set(graph.walk([old]))
+    return sum(
+        1000 + 8 * len(term.children) + sum(3 * bytes_of(each) for each in _numbers_of(term))
+        for term in graph.walk(new, known)
+        if term not in known
+    )
+
+
+def _numbers_of(term: Term) -> list[Exact]:
+    return [term.offset, *(matrix.values for matrix, _ in term.terms)] if isinstance(term, Affine) else []
 
 
 def inputs_of(formula: Formula) -> list[Input]:
@@ -105,7 +128,11 @@ def _shear(formula: Formula, record: Record) -> list[Formula]:
     changed = indices(record["changed"], size)
     read = indices(record["read"], size, changed.shape)
     require(not np.isin(read, changed).any(), "the change of variables cannot be undone")
-    matrix = Sparse.of(size, size, changed, read, rationals(record["factors"], len(read)))
+    factors = rationals(record["factors"], len(read))
+    longest = max(abs(factors.integers()[0]).max(initial=0), factors.integers()[1]).bit_length() // 8
+    count = sum(each.size for term in graph.walk([formula]) for each in _numbers_of(term))
+    require((count + len(read)) * (40 + longest) <= MOST_EXACT_BYTES, "the formulas grow too large")
+    matrix = Sparse.of(size, size, changed, read, factors)
     return graph.substitute([formula], {variables: build.add(variables, build.linear(matrix, variables))})
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nesalc.ir.convolution import Geometry
-from nesalc.ir.exact import Array
+from nesalc.ir.exact import Array, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,14 @@ class Map:
     @property
     def is_dense(self) -> bool:
         return self.geometry is None and isinstance(self.weight, np.ndarray)
+
+    @property
+    def images(self) -> tuple[Shape, Shape] | None:
+        """What a convolution writes, and what it reads."""
+        if self.geometry is None:
+            return None
+        source, target = self.geometry.source, self.geometry.target
+        return (source, target) if self.transposed else (target, source)
 
     def push(self, columns: Array) -> Array:
         if self.geometry is None:

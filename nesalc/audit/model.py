@@ -34,14 +34,14 @@ class Model:
         self.rows = len(self.stages) - 1
         lower, upper = _box(formula, variables)
         # Any one value will do for an unbounded variable that nothing reads.
-        is_idle = ~_is_read(variables, root) & (np.isinf(lower) | np.isinf(upper))
-        lower, upper = (np.where(is_idle, 0, side)[:, None] for side in (lower, upper))
+        self.is_idle = ~_is_read(variables, root) & (np.isinf(lower) | np.isinf(upper))
+        lower, upper = (np.where(self.is_idle, 0, side)[:, None] for side in (lower, upper))
         self.stages[0] = replace(self.stages[0], lowest=lower, highest=upper)
         limit = np.where(np.isin(np.arange(root.size), self.common), 0, np.inf)
         self.stages[self.rows] = replace(self.stages[self.rows], highest=limit[:, None])
         # Where each stage's argument begins among all *values*, and then their number.
         self.starts = [0, *itertools.accumulate(stage.size for stage in self.stages)]
-        self._most_values = 4 * self.starts[-1] + 2**16
+        self._most_values, self._spare_weights = 4 * self.starts[-1] + 2**16, 2 * MOST_ELEMENTS
 
     @property
     def rounding(self) -> float:
@@ -51,7 +51,8 @@ class Model:
     def add(self, stage: Stage) -> int:
         self.stages, self.starts = [*self.stages, stage], [*self.starts, self.starts[-1] + stage.size]
         is_small = self.starts[-1] <= self._most_values and len(self.stages) <= self.rows + _MOST_STAGES_ADDED
-        require(is_small, "too much is defined")
+        self._spare_weights -= sum(link.weight.size for _, link in stage.links)
+        require(is_small and self._spare_weights >= 0, "too much is defined")
         return len(self.stages) - 1
 
     def _gap(self, first: int, second: int) -> tuple[tuple[Link, ...], Array]:

@@ -127,8 +127,12 @@ class Product(Operator):
         )
 
     def slopes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        middles = (lower + upper)[::-1] / 2
-        return middles, middles
+        """Of McCormick's planes and their mixtures, the flattest: they pass on the least of what was lost before."""
+        (x, y), (x_radius, y_radius), planes = (lower + upper) / 2, (upper - lower) / 2, []
+        for side in (1, -1):
+            mix = (-(y * x_radius + side * x * y_radius) / (2 * x_radius * y_radius + 1e-300)).clip(-1, 1)
+            planes.append(np.array([y + mix * y_radius, x + side * mix * x_radius]))
+        return planes[0], planes[1]
 
 
 class Residue(Operator):

@@ -15,6 +15,7 @@ from nesalc.ir.exact import Array, Exact, Shape
 VERSION = 1
 LONGEST_LINE = 2**24
 MOST_ELEMENTS = 2**24  # In the arrays of one record, and in any array that a step makes the auditor compute.
+MOST_EXACT_BYTES = 2**30  # Roughly, in the formulas or the facts that lead to one step.
 _TYPES = ("u1", "u2", "u4", "f2", "f4", "f8")
 
 Record = dict[str, Any]
@@ -43,7 +44,7 @@ class Reader:
         require(line.endswith(b"\n"), "the certificate ends before the proof does")
         record: Record = json.loads(line, object_hook=self._with_array)
         self._count += 1
-        self.place = f"step {self._count} (`{record['step']:.20}`)"
+        self.place = f"step {self._count} ({record['step']!a:.20})"
         return record
 
     def _with_array(self, fields: Record) -> Any:
@@ -87,6 +88,14 @@ def distinct_indices(values: Array, limit: int) -> Array:
 def floats(values: Array, shape: Shape) -> Array:
     require(_has_shape(values, "f", shape), "an array of numbers does not fit")
     return values.astype(np.float64)
+
+
+def bytes_of(values: Exact) -> int:
+    """Roughly what they take in memory."""
+    if values.is_double:
+        return 8 * values.size
+    numerators, denominator = values.integers()
+    return sum(40 + (each.bit_length() + denominator.bit_length()) // 8 for each in numerators.flat)
 
 
 def rationals(values: Any, size: int) -> Exact:

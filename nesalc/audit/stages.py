@@ -37,6 +37,7 @@ class Stage:
     twin: int | None = None  # For a difference, the stage whose argument it is added to.
     is_state: bool = False  # Of a loop. Only provers ask.
     larger_of: tuple[int, Array, Array] | None = None  # Each value is the larger of two results of that stage.
+    originals: Array | None = None  # For each value, the first that is always equal to it.
 
     @cached_property
     def operator(self) -> Operator | None:
@@ -107,7 +108,8 @@ class Lowering:
             return lower(self._place(operand), runs, op.name == "log_softmax")
         if op.name == "normalize":
             return self._normalize(self._place(operand), runs, float(op.parameters[0]))
-        return self._add(self._linear(build.concat(node.operands), op))
+        stage = self._linear(argument := build.concat(node.operands), op)
+        return self._add(replace(stage, originals=_originals(argument)) if op == MUL else stage)
 
     def _maximum(self, operand: Node, runs: Array) -> int:
         """A tournament: max(a, b) = b + relu(a - b). The maximum of ReLUs is the ReLU of the maximum."""
@@ -172,3 +174,14 @@ class Lowering:
         products = self._add(self._sum([(source, left), (scales, right)], MUL))
         limit = math.nextafter(math.sqrt(width), math.inf) if epsilon > 0 else math.inf
         return self._add(replace(self._sum([self._picking(products, places)]), lowest=-limit, highest=limit))
+
+
+def _originals(node: Node) -> Array | None:
+    """A product of matrices repeats each factor many times."""
+    if not (isinstance(node, Affine) and node.terms):
+        return None
+    matrix, firsts = node.side_by_side[0], dict[tuple[int, bytes], int]()
+    entries = np.split(np.column_stack([matrix.columns, matrix.values.ranks()]), matrix.row_starts[1:-1])
+    rows = zip(node.offset.ranks().tolist(), (each.tobytes() for each in entries), strict=True)
+    originals = np.array([firsts.setdefault(row, place) for place, row in enumerate(rows)])
+    return originals if len(firsts) < node.size else None

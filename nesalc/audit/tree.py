@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nesalc.audit.bound import Hints, Intervals, Linear, Observer
+from nesalc.audit.boxes import as_boxes
 from nesalc.audit.maps import Map
 from nesalc.audit.model import Model
 from nesalc.audit.operators import Relu
@@ -26,11 +27,14 @@ from nesalc.audit.records import (
     require,
 )
 from nesalc.audit.stages import Stage
+from nesalc.audit.windows import Window
+from nesalc.ir import logic
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Formula
 
 MOST_BYTES = 2**32  # If every open branch had intervals of its own.
 _MOST_SPLITS = 2**10  # Between two visits of a branch.
+_WINDOW_ELEMENTS = 2**21  # In one pass.
 
 
 class Branch(NamedTuple):
@@ -73,10 +77,26 @@ class Visit(Intervals):
     def narrow(self, place: int, goals: Array, hints: Hints, observe: Observer | None = None) -> Linear:
         """Bound some values of a stage. Positions from its size on stand for upper ends."""
         linear = self.bound(len(goals), hints, (place, goals), observe)
-        ends = np.full((2 * self.model.stages[place].size, self.count), -np.inf)
-        ends[goals, np.arange(self.count)] = self.least(linear)
-        self.shrink(place, ends[: len(ends) // 2], -ends[len(ends) // 2 :])
+        self._raise_ends(place, goals, self.least(linear))
         return linear
+
+    def narrow_in_window(self, place: int, goals: Array) -> None:
+        """The same, with no hints."""
+        is_upper, values = np.divmod(goals, self.model.stages[place].size)
+        window = Window(self, place, values)
+        inner = np.searchsorted(kept := window.elements[place], values) + is_upper * len(kept)
+        step = max(1, _WINDOW_ELEMENTS // window.model.starts[-1] // self.count)
+        parts = np.split(inner, range(step, len(inner), step))
+        self._raise_ends(
+            place, goals, np.vstack([window.least(window.bound(len(p), Hints(), (place, p))) for p in parts])
+        )
+
+    def _raise_ends(self, place: int, goals: Array, least: Array) -> None:
+        stage = self.model.stages[place]
+        ends = np.full((2, stage.size, self.count), -np.inf)
+        ends.reshape(-1, self.count)[goals, np.arange(self.count)] = least
+        ends = ends if stage.originals is None else np.maximum(ends, ends[:, stage.originals])
+        self.shrink(place, ends[0], -ends[1])
 
     def summarise(self, place: int, hints: Hints) -> Linear:
         """Bound a loop's state, and keep the bounds as a shortcut: later passes need not go back through every step."""
@@ -138,10 +158,12 @@ def add_cuts(model: Model, place: int, neurons: Array, slopes: Array) -> None:
 
 
 class Tree:
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.branches = {0: _everything(model)}
-        self._numbered = 1
+    def __init__(self, formula: Formula, boxes: int | None = None) -> None:
+        """`boxes` names a conjunct whose options start as a branch each."""
+        formula, ends = (formula, np.zeros((1, 2, 0))) if boxes is None else as_boxes(formula, boxes)
+        self.model, self.branches, self._numbered = Model(formula), dict[int, Branch](), 0
+        ends = np.where(self.model.is_idle[: ends.shape[2]], -np.inf, ends)
+        self._add([_everything(self.model)._replace(ends=each) for each in ends])
 
     def _add(self, branches: list[Branch]) -> Array:
         """New branches get the next numbers."""
@@ -184,10 +206,10 @@ class Tree:
 
 
 def check(formula: Formula, header: Record, reader: Reader) -> None:
-    model = Model(formula)
+    tree = Tree(formula, index(header["boxes"], len(logic.conjuncts(formula))) if "boxes" in header else None)
+    model = tree.model
     for first, second in indices(header["twins"], model.rows, (-1, 2)).tolist():
         model.subtract_twin(first, second)
-    tree = Tree(model)
     while tree.branches:
         record, stages = next(reader), model.stages
         match record["step"]:
@@ -223,10 +245,13 @@ def _visit(tree: Tree, numbers: Array, reader: Reader) -> None:
                 for place in distinct_indices(record["stages"], len(stages)).tolist():
                     require(place, "the variables have no equation")
                     visit.propagate(place)
-            case "narrow":
+            case "narrow" | "window":
                 require(place := index(record["stage"], len(stages)), "the variables have no equation")
                 goals = indices(record["goals"], 2 * stages[place].size, (-1, visit.count))
-                visit.narrow(place, goals, _hints(record, visit, len(goals)))
+                if record["step"] == "window":
+                    visit.narrow_in_window(place, goals)
+                else:
+                    visit.narrow(place, goals, _hints(record, visit, len(goals)))
             case "summarise":
                 require(place := index(record["stage"], len(stages)), "the variables have no equation")
                 require(2 * visit.count * stages[0].size * tree.model.starts[-1] <= 4 * MOST_ELEMENTS, "too many")

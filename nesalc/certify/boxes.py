@@ -28,14 +28,16 @@ def prove_by_boxes(work: Work) -> Attempt:
     batch = min(max(4, _BATCH_VALUES // model.starts[-1]), _LARGEST_BATCH, MOST_ELEMENTS // widest)
     if not (batch := min(batch, most_columns(model) // rows)):
         return None
-    stack: list[_Box] = [(number, 0, 1.0) for number in work.tree.branches]
+    stack: list[_Box] = [(number, 0, 1 / len(work.tree.branches)) for number in work.tree.branches]
     proved = 0.0
     while stack:
         numbers, depths, shares = map(np.array, zip(*stack[-batch:], strict=True))
         del stack[-batch:]
         visit, reaches = work.visit(numbers), []
-        for place, values, slopes in sweep(visit):
-            reaches.append((place, values, abs(slopes[:, : len(values)] - slopes[:, len(values) :])))
+        for narrowed in sweep(visit):
+            if narrowed is not None:
+                place, values, slopes = narrowed
+                reaches.append((place, values, abs(slopes[:, : len(values)] - slopes[:, len(values) :])))
             yield proved
         state, sizes = visit.state, dict[int, Array]()
         wanted = np.union1d(model.common, model.own[state.is_open.any(1)])
@@ -101,4 +103,5 @@ def _split_scores(
             scores += width * link.pull(losses[place] / (link.push(width) + 1e-300))
     scores = np.nan_to_num(scores, posinf=0)
     # Where the scores say nothing, the widest variable is split.
-    return np.where(scores.max(0) > 0, scores, width / (stages[0].highest - stages[0].lowest + 1e-300))
+    whole = np.nan_to_num(np.subtract(stages[0].highest, stages[0].lowest), posinf=1)
+    return np.where(scores.max(0) > 0, scores, width / (whole + 1e-300))

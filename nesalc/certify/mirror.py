@@ -85,8 +85,9 @@ class Mirror:
 
     def goals(self, index: int, elements: Array, model: Model) -> Array:
         """As `Root.both_signs` has them."""
-        own = self.elements[index][elements]
-        return np.append(own, own + model.stages[self.places[index]].size)[:, None]
+        own, stage = self.elements[index][elements], model.stages[self.places[index]]
+        own = own if stage.originals is None else stage.originals[own]
+        return np.append(own, own + stage.size)[:, None]
 
     def tighten(self, visit: RecordedVisit, pace: Pace) -> Iterator[None]:
         """Bound each unstable value again, with planes tilted for it alone."""
@@ -94,7 +95,7 @@ class Mirror:
         step = max(1, min(max(8, root.circuit.chunk // 4), columns_at_once(state)))
         for index in list(root.unstable)[1:]:
             place, own = self.places[index], self.elements[index]
-            unstable = np.flatnonzero(instability(state, place)[own, 0] > 0)
+            unstable = root.circuit.stages[index].distinct(np.flatnonzero(instability(state, place)[own, 0] > 0))
             for chosen in np.split(unstable, range(step, len(unstable), step)) if len(unstable) else ():
                 dual = Dual(root.fast, root.bounds, {}, {index: root.both_signs(index, chosen)})
                 trace = dual.trace(dual.ascend(dual.first_setting(), pace)[0])
@@ -112,7 +113,8 @@ def _circuit(model: Model, ball: BallRow | None) -> Circuit:
     stages = []
     for stage in model.stages[: model.rows + 1]:
         links = tuple(Link(source, _map(link)) for source, link in stage.links)
-        stages.append(Stage(links, stage.bias, None if stage.op is None else ops.primitive(stage.op)))
+        operator = None if stage.op is None else ops.primitive(stage.op)
+        stages.append(Stage(links, stage.bias, operator, originals=stage.originals))
     return Circuit(tuple(stages), ball=ball and ball.for_engine(model.stages[0].size))
 
 

@@ -49,6 +49,16 @@ def prove_by_bounds(formula: Formula) -> Attempt:
     return (yield from race(runners))
 
 
+def prove_as_boxes(formula: Formula, conjunct: int) -> Attempt:
+    """The options of that conjunct differ only in their constants, so their boxes are bounded in batches."""
+    work = Work(formula, boxes=conjunct)
+    widths = -np.array([branch.ends.sum(0) for branch in work.tree.branches.values()])[:, ~work.model.is_idle]
+    if not (widths < np.inf).all() or (widths > 0).sum(1).max() > _SOME_VARIABLES:
+        return None
+    _LOG.debug("bounds on %d boxes, %d values", len(widths), work.model.starts[-1])
+    return (yield from prove_by_boxes(work))
+
+
 def _bound_root(work: Work, narrows: bool = True) -> Generator[float, None, RecordedVisit]:
     visit = work.visit(0)
     for _ in sweep(visit, narrows):

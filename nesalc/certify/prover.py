@@ -1,15 +1,17 @@
 """The steps on formulas that lead from a query's negation to regions that bounds or rationals can refute."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from nesalc.audit import formulas
-from nesalc.audit.records import Record
+from nesalc.audit.boxes import shape_of
+from nesalc.audit.records import Record, Rejected
 from nesalc.certify import variables
 from nesalc.certify.exact import prove_exactly
-from nesalc.certify.numeric import prove_by_bounds
+from nesalc.certify.numeric import prove_as_boxes, prove_by_bounds
 from nesalc.certify.race import Runner, race
 from nesalc.certify.script import Attempt, Script, as_read
 from nesalc.ir import graph, logic
@@ -20,6 +22,7 @@ _TINY_NEURONS, _TINY_WEIGHTS = 32, 400  # Rationals are as quick as any bound on
 _MOST_EXACT_WEIGHTS = 40_000  # Beyond, rationals wait until bounds have given up.
 _MOST_REGIONS = 64  # From a product of disjunctions.
 _MOST_ELIMINATIONS = 64
+_MANY_BOXES, _MOST_BOXES = 8, 2048  # In one model.
 _HEAD_START = 0.5  # Seconds, for rationals or for bounds, whichever is the likelier to succeed.
 
 _LOG = logging.getLogger(__name__)
@@ -57,9 +60,13 @@ class Prover:
 
     def _divide(self, formula: Formula, owners: Array, allowance: int) -> Attempt:
         """Take the formula apart as far as that helps, and go on with bounds."""
-        script = Script()
+        script, alike_groups = Script(), False
         if any(isinstance(term, Select) for term in graph.walk([formula])):
             division: Record | None = {"step": "condition"}
+        elif (alike := _alike_boxes(formula)) is not None and max(alike[1]) > 0:
+            division, alike_groups = _cases(*alike), True
+        elif alike is not None and (found := (yield from prove_as_boxes(formula, alike[0]))):
+            return found
         elif (division := _separate_boxes(formula, allowance) or _separate_networks(formula)) is None:
             changed = _with_better_variables(formula, owners, script)
             if changed != formula:
@@ -74,7 +81,8 @@ class Prover:
         script.append(division)
         parts = formulas.apply(formula, as_read(division))
         _LOG.debug("%d formulas by `%s`", len(parts), division["step"])
-        return (yield from _all(script, [self._prove(part, owners, allowance // len(parts)) for part in parts]))
+        share = allowance if alike_groups else allowance // len(parts)
+        return (yield from _all(script, [self._prove(part, owners, share) for part in parts]))
 
 
 def _take(formula: Formula, step: Record, script: Script) -> Formula:
@@ -113,6 +121,25 @@ def _cases(conjunct: int, groups: Iterable[int]) -> Record:
 
 def _disjunctions(formula: Formula) -> list[tuple[int, Or]]:
     return [(place, part) for place, part in enumerate(logic.conjuncts(formula)) if isinstance(part, Or)]
+
+
+def _alike_boxes(formula: Formula) -> tuple[int, list[int]] | None:
+    """A disjunction of many boxes, and a group for each option. Those of a group differ only in their constants."""
+    inputs = formulas.variables_of(formula)
+    for place, choice in _disjunctions(formula):
+        if len(choice.parts) < _MANY_BOXES or not next(formulas.limits(choice.parts[0], inputs), None):
+            continue
+        try:
+            shapes = list(map(shape_of, choice.parts))
+        except Rejected:
+            continue
+        counts, groups, labels = Counter[object](), dict[object, int](), []
+        for shape in shapes:
+            labels.append(groups.setdefault((shape, counts[shape] // _MOST_BOXES), len(groups)))
+            counts[shape] += 1
+        if len(groups) * _MANY_BOXES <= len(labels):
+            return place, labels
+    return None
 
 
 def _separate_boxes(formula: Formula, allowance: int) -> Record | None:

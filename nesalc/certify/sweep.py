@@ -7,9 +7,11 @@ import numpy as np
 from nesalc.audit.bound import Hints
 from nesalc.audit.operators import Relu, ReluDifference
 from nesalc.audit.tree import Visit, most_columns
+from nesalc.certify.windows import read_values, tiles
 from nesalc.certify.work import RecordedVisit
 from nesalc.ir.exact import Array
 
+_FEW_VARIABLES = 24  # Up to here the box may be split, by slopes on all variables.
 _HORIZON = 32  # The steps of a loop through which a state's own bound goes back.
 _CHUNK_ELEMENTS = 2**19  # Enough for fast products, and few enough for the cache.
 
@@ -31,13 +33,18 @@ def columns_at_once(visit: Visit) -> int:
     return max(1, min(max(16, _CHUNK_ELEMENTS // widest // visit.count), most_columns(visit.model) // visit.count))
 
 
-def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Array, Array]]:
-    """Yields each stage, the values [count, branches] bounded in it, and their bounds' slopes on the variables."""
-    state = visit.state
+def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Array, Array] | None]:
+    """Yields each stage, the values [count, branches] bounded in it, and their bounds' slopes on the variables.
+
+    For a window, which has only some of the variables, it yields None.
+    """
+    state, is_read = visit.state, None
     step, states = max(1, columns_at_once(state) // 2), list[int]()
     can_summarise = visit.ball is None and state.count * state.model.stages[0].size <= most_columns(state.model) // 2
     for place in range(1, len(state.model.stages)) if visit.ball else ():  # The ball's row is in the last stage.
         visit.propagate(place)
+    if uses_windows := narrows and visit.ball is None and state.model.stages[0].size > _FEW_VARIABLES:
+        is_read = read_values(state)
     for place, stage in enumerate(state.model.stages[1:], 1):
         visit.propagate(place)
         if stage.is_state and narrows and can_summarise and stage.size <= step:
@@ -48,6 +55,15 @@ def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Arr
         if not (narrows and stage.operator is not None and is_loose):
             continue
         scores = instability(state, place)
+        if stage.originals is not None:
+            scores = np.where((stage.originals == np.arange(stage.size))[:, None], scores, 0)
+        if is_read is not None and place < len(is_read):
+            scores = np.where(is_read[place][:, None], scores, 0)
+        if uses_windows and not states and (groups := tiles(state, place, np.flatnonzero(scores[:, 0] > 0))):
+            for values in groups:
+                visit.narrow_in_window(place, np.append(values, values + stage.size)[:, None])
+                yield None
+            continue
         # All branches bound equally many values, so a few keep some intervals.
         count = int(np.sort((scores > 0).sum(0))[int(0.8 * state.count)])
         chosen = np.argsort(-scores, axis=0)[:count]

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from nesalc.audit.bound import Hints, Linear, Observer
-from nesalc.audit.model import Model
 from nesalc.audit.records import Record
 from nesalc.audit.tree import Tree, Visit, add_cuts
 from nesalc.certify.balls import BallRow
@@ -36,6 +35,10 @@ class RecordedVisit:
         hints = self._with_ball(hints or Hints(), len(goals), (place, goals))
         self.records.append({"step": "narrow", "stage": int(place), "goals": goals, **stored_hints(hints)})
         return self.state.narrow(place, goals, in_doubles(hints))
+
+    def narrow_in_window(self, place: int, goals: Array) -> None:
+        self.records.append({"step": "window", "stage": int(place), "goals": goals})
+        self.state.narrow_in_window(place, goals)
 
     def summarise(self, place: int, hints: Hints) -> None:
         self.records.append({"step": "summarise", "stage": place, **stored_hints(hints)})
@@ -72,12 +75,14 @@ def in_doubles(hints: Hints) -> Hints:
 class Work:
     """A numeric proof under way."""
 
-    def __init__(self, formula: Formula, twins: list[tuple[int, int]] | None = None) -> None:
-        self.model, self.script = Model(formula), Script()
+    def __init__(self, formula: Formula, twins: list[tuple[int, int]] | None = None, boxes: int | None = None) -> None:
+        self.tree, self.script = Tree(formula, boxes), Script()
+        self.model = self.tree.model
         for pair in twins or []:
             self.model.subtract_twin(*pair)
-        self.tree, self.ball = Tree(self.model), BallRow.of(self.model)
-        self.script.write("bounds", twins=np.array(twins or [], int).reshape(-1, 2))
+        self.ball = BallRow.of(self.model)
+        fields = {} if boxes is None else {"boxes": boxes}
+        self.script.write("bounds", twins=np.array(twins or [], int).reshape(-1, 2), **fields)
 
     def fork(self) -> Work:
         """A copy for another search to go on with."""

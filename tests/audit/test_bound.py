@@ -60,17 +60,20 @@ def loses_the_solution(seed):
     point, reach = numbers(rng, 4, 0), Exact.of(Fraction(rng.choice(["0", "0", "1e-14", "1e-3", "1"])))
     # The point is a corner of the box, and every row is exactly zero there.
     box = within(X, point.fractions(), (point + reach).fractions())
-    model = Model(logic.conjoin([box, logic.less(value, constant(exactly(value, X, point)), False)]))
+    tree = Tree(logic.conjoin([box, logic.less(value, constant(exactly(value, X, point)), False)]))
+    model = tree.model
     for pair in twins_of(model):
         (model.subtract_twin if seed % 2 else model.relate_twins)(*pair)
     if isinstance(model.stages[1].operator, Relu):
         add_cuts(model, 1, np.arange(4), rng.normal(size=(4, 4)))
-    visit = Tree(model).visit(np.array([0]))
+    visit = tree.visit(np.array([0]))
     for _ in range(2):
         for place, stage in enumerate(model.stages[1:], 1):
             visit.propagate(place)
             goals = np.arange(2 * stage.size)[:, None]
             visit.narrow(place, goals, Hints())
+            if all(each.twin is None for each in model.stages):
+                visit.narrow_in_window(place, goals[rng.random(len(goals)) < 0.3 + (goals[:, 0] == 0)])
             visit.narrow(place, goals, random_hints(rng, model, len(goals)))
         visit.refute(random_hints(rng, model, 1))
         visit.clip(np.arange(2))
@@ -97,10 +100,8 @@ def test_without_the_allowance_for_rounding_it_would(monkeypatch):
 def test_weights_beyond_the_range_of_floats_prove_nothing_false(weight):
     x, weight = Input("x", (1,)), Exact.of([[Fraction(weight)]])
     value = build.dense(weight.reciprocal(), build.relu(build.dense(weight, x)))
-    visit = Tree(model := Model(logic.conjoin([within(x, 0, 1), logic.less(constant([1]), value, False)]))).visit(
-        np.array([0])
-    )
-    for place in range(1, len(model.stages)):
+    visit = Tree(logic.conjoin([within(x, 0, 1), logic.less(constant([1]), value, False)])).visit(np.array([0]))
+    for place in range(1, len(visit.model.stages)):
         visit.propagate(place)
     visit.clip(np.array([0]))
     assert visit.open_cases().all() and visit.upper[0] >= 1

@@ -23,7 +23,7 @@ def main(arguments=None):
     parser.add_argument("--backends", nargs="+", default=["marabou", "milp", "native"], help="cegar: as for --backend")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cegar: instances to run side by side")
     parser.add_argument("--tools", nargs="+", choices=list(TOOLS), help="peers: the default is all that are installed")
-    parser.add_argument("--most", type=int, help="peers: only so many instances of each suite, evenly spaced")
+    parser.add_argument("--most", type=int, help="peers, certificates: only so many instances of each suite")
     parser.add_argument("--stretch", type=int, help="peers: count processor time, and allow so many times the limit")
     parser.add_argument("--log", type=Path, help="peers: add each run to this CSV file, and repeat no peer's run in it")
     parser.add_argument("--table", help="the table's name in the page; the default is the section's")

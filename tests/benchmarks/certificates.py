@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -31,15 +32,15 @@ class Cost(NamedTuple):
     size: int
 
 
-def unbroken_instances(suite):
-    """Those with no known counterexample."""
-    for item in suite.items:
-        if any(row["verdict"] != "violated" for row in item.expected):
-            with tempfile.TemporaryDirectory() as scratch:
-                instances = load_files(replace(suite, items=(item,)).files(Path(scratch)), LoadOptions()).instances
-            yield from (
-                each for each, row in zip(instances, item.expected, strict=True) if row["verdict"] != "violated"
-            )
+def unbroken_instances(suite, most=None):
+    """Those with no known counterexample, or so many of them, evenly spaced."""
+    pairs = [(item, at) for item in suite.items for at, row in enumerate(item.expected) if row["verdict"] != "violated"]
+    if most is not None and most < len(pairs):
+        pairs = [pairs[(2 * place + 1) * len(pairs) // (2 * most)] for place in range(most)]
+    for item, chosen in groupby(pairs, key=lambda pair: pair[0]):
+        with tempfile.TemporaryDirectory() as scratch:
+            instances = load_files(replace(suite, items=(item,)).files(Path(scratch)), LoadOptions()).instances
+        yield from (instances[at] for _, at in chosen)
 
 
 def cost_of(instance, timeout):
@@ -59,9 +60,9 @@ def cost_of(instance, timeout):
     return Cost(proved - start, found - proved, time.process_time() - found, len(content))
 
 
-def _row(suite, timeout):
+def _row(suite, timeout, most):
     costs, tried, uncertified = [], 0, 0
-    for tried, instance in enumerate(unbroken_instances(suite), 1):
+    for tried, instance in enumerate(unbroken_instances(suite, most), 1):
         try:
             cost = cost_of(instance, timeout)
             note = "not proved" if cost is None else "{:.2f} s, {:.2f} s, {:.2f} s, {:,} bytes".format(*cost)
@@ -77,5 +78,5 @@ def _row(suite, timeout):
 def certificates(suites, args):
     """On one core. Limits too are in CPU seconds, so a busy machine changes little."""
     with threadpool_limits(1), patch("time.monotonic", time.process_time):
-        rows = [_row(suite, args.timeout) for suite in suites]
+        rows = [_row(suite, args.timeout, args.most) for suite in suites]
     return Table(["Suite"], ["Limit", "Tried", "Proofs certified", "Engine", "Search", "Audit", "Bytes"], rows)
