@@ -61,8 +61,11 @@ def ceilings_for(first: Problem, later: Problem) -> Array | None:
     pairs += [
         (getattr(first.substitution.box, end), getattr(later.substitution.box, end)) for end in ("lower", "upper")
     ]
+    if first.ball is not None and later.ball is not None:
+        pairs += [(first.ball.centre, later.ball.centre), (first.ball.weights, later.ball.weights)]
     is_alike = (
-        first.substitution.inputs == later.substitution.inputs
+        (first.ball is None) == (later.ball is None)
+        and first.substitution.inputs == later.substitution.inputs
         and offset.size == later_offset.size
         and [(matrix.key, node) for matrix, node in terms] == [(matrix.key, node) for matrix, node in later_terms]
         and all(np.array_equal(*pair) for pair in pairs)
