@@ -191,7 +191,8 @@ class Thresholds:
 
     def _pins(self, instance: Instance) -> dict[str, Fraction]:
         """Fixing the other variables spares compiling a whole family for each of its instances."""
-        scalars = {name: value for name, value in instance.parameters.items() if not value.shape}
+        numbers = {name: value for name, value in instance.parameters.items() if not isinstance(value, str)}
+        scalars = {name: value for name, value in numbers.items() if not value.shape}
         return {name: value.item() for name, value in scalars.items() if name not in self._constants}
 
     def _compile(self, load: LoadOptions, pins: Mapping[str, Fraction]) -> dict[Hashable, Instance]:
@@ -199,7 +200,7 @@ class Thresholds:
 
     def _key(self, instance: Instance) -> Hashable:
         others = (value for name, value in instance.parameters.items() if name != self._span.name)
-        return instance.property, *(tuple(value.fractions()) for value in others)
+        return instance.property, *(value if isinstance(value, str) else tuple(value.fractions()) for value in others)
 
     def _find(self, instances: Mapping[Hashable, Instance], key: Hashable) -> Instance:
         if key not in instances:

@@ -37,6 +37,10 @@ class NumberCells:
     def __init__(self, path: Path, separator: str, rows: list[Row]) -> None:
         self._path, self._separator, self._rows = path, separator, rows
 
+    @staticmethod
+    def is_number(cell: str) -> bool:
+        return _NUMBER.fullmatch(cell) is not None
+
     def number(self, cell: str, place: tuple[Row, int] | None = None) -> Decimal:
         if not cell:
             raise self._bad_cell(cell, "is empty", "fill it in, or remove the row")

@@ -1,5 +1,6 @@
 """A text table with a header, read as records."""
 
+import re
 import unicodedata
 from fractions import Fraction
 from pathlib import Path
@@ -10,8 +11,8 @@ from nesalc.diagnostics import InputError, Span, did_you_mean
 from nesalc.ir.printer import number_text
 from nesalc.ir.records import Field, RecordType
 
-TRUTH_VALUES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
-_MOST_TITLES = 50
+_TRUTH_VALUES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+MOST_TITLES = 50
 
 Column = list[Fraction | int]  # A category is its position among the field's.
 
@@ -19,6 +20,10 @@ Column = list[Fraction | int]  # A category is its position among the field's.
 def heading_of(text: str) -> str:
     """What two names of one column have in common."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def truth_of(cell: str) -> int | None:
+    return _TRUTH_VALUES.get(re.sub("[.,]0+$", "", cell.casefold()))
 
 
 def read_records(path: Path, record: RecordType) -> list[Column]:
@@ -30,7 +35,7 @@ def columns_of(path: Path, table: Table, record: RecordType) -> list[Column]:
     if not table.rows:
         raise InputError.at(Span(str(path)), "the table is empty")
     wanted = {heading_of(field.column) for field in record.fields}
-    header = max(table.rows[:_MOST_TITLES], key=lambda row: len(wanted.intersection(map(heading_of, row.cells))))
+    header = max(table.rows[:MOST_TITLES], key=lambda row: len(wanted.intersection(map(heading_of, row.cells))))
     rows = table.rows[table.rows.index(header) + 1 :]
     cells = NumberCells(path, table.separator, rows)
     places = [_place(header, field, record, cells) for field in record.fields]
@@ -71,12 +76,14 @@ def _value(cell: str, field: Field, row: Row, place: int, cells: NumberCells) ->
     if not cell:
         raise cells.error(row, place, f"is empty, but `{field.name}` needs a value", "fill it in, or remove the row")
     if field.kind == "category":
-        if (name := unicodedata.normalize("NFC", cell)) not in field.categories:
+        # A cell has lost the space around it, which a model may have been trained with.
+        names = [each.strip() for each in field.categories]
+        if (name := unicodedata.normalize("NFC", cell)) not in names:
             choices = ", ".join(f"`{each}`" for each in field.categories[:12]) + ", ..." * (len(field.categories) > 12)
             raise invalid("has no such category", did_you_mean(name, field.categories) or f"it has {choices}")
-        return field.categories.index(name)
+        return field.categories.index(name) if name in field.categories else names.index(name)
     if field.kind == "bool":
-        if (truth := TRUTH_VALUES.get(cell.casefold().removesuffix(".0"))) is None:
+        if (truth := truth_of(cell)) is None:
             raise invalid("is a truth value", "write 1, true or yes, or else 0, false or no")
         return truth
     number = Fraction(cells.number(cell, (row, place)))

@@ -9,24 +9,20 @@ from nesalc.analysis.evaluate import evaluate
 from nesalc.driver.result import RecordValue
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Instance, Point
-from nesalc.ir.records import Field
+from nesalc.ir.records import Field, RecordType
 
 
 def record_values(instance: Instance, point: Point) -> tuple[RecordValue, ...]:
     given = {each: point[each.name].floats.reshape(-1, 1) for each in instance.query.inputs}
     known = evaluate([node for record in instance.records for node in record.nodes], given)
-    return tuple(
-        RecordValue(
-            record.text,
-            record.type.name,
-            {
-                field.name: _plain(field, known[node][:, 0])
-                for field, node in zip(record.type.fields, record.nodes, strict=True)
-            },
-            record.is_input,
-        )
-        for record in instance.records
-    )
+    values, firsts = [], dict[RecordType, dict[str, Any]]()
+    for record in instance.records:
+        pairs = zip(record.type.fields, record.nodes, strict=True)
+        fields = {field.name: _plain(field, known[node][:, 0]) for field, node in pairs}
+        first = firsts.setdefault(record.type, fields)
+        changed = tuple(name for name, value in fields.items() if value != first[name])
+        values.append(RecordValue(record.text, record.type.name, fields, record.is_input, changed))
+    return tuple(values)
 
 
 def _plain(field: Field, values: Array) -> Any:

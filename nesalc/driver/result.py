@@ -42,6 +42,7 @@ class RecordValue:
     type: str
     fields: Mapping[str, int | float | bool | str]
     is_input: bool
+    changed: tuple[str, ...] = ()  # The fields that differ from those of the first record of this type.
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,10 @@ class Refusal:
     diagnostics: tuple[Diagnostic, ...]
 
 
-def plain_numbers(value: Exact) -> Any:
+def plain_numbers(value: Exact | str) -> Any:
     """A number or nested lists of them, whole where all of them are. Beyond the doubles, they are exact strings."""
+    if isinstance(value, str):
+        return value
     floats = value.floats
     if not value.is_double and (np.isinf(floats) | ((floats == 0) & (value.signs() != 0))).any():
         return _strings(value, floats)

@@ -64,7 +64,10 @@ def _translate(jobs: Sequence[Job]) -> list[TargetFiles]:
 
 def _check_whole_inputs(job: Job) -> None:
     if job.target not in ("smtlib", "ir") and (whole := [each for each in job.instance.query.inputs if each.whole]):
-        job.refuse(f"`{whole[0].name}` takes only some values", "`smtlib` has whole numbers; or make the input `real`")
+        what = "a category" if whole[0].one_hot else "a whole number or a truth value"
+        job.refuse(
+            f"its inputs are all real, but `{whole[0].name}` is {what}", "the target `smtlib` takes records and `int`"
+        )
 
 
 def _stems(instances: Sequence[Instance]) -> list[str]:
@@ -76,12 +79,19 @@ def _stems(instances: Sequence[Instance]) -> list[str]:
 
 
 def _stem(instance: Instance) -> str:
-    values = [f"{name}_{value.floats:g}" for name, value in instance.parameters.items() if not value.shape]
+    values = [
+        f"{name}_{value if isinstance(value, str) else format(value.floats, 'g')}"
+        for name, value in instance.parameters.items()
+        if isinstance(value, str) or not value.shape
+    ]
     return "_".join([instance.property.lstrip(".-"), *values])[:_LONGEST_STEM] or "query"
 
 
 def _header(instance: Instance, only_unsat_carries: bool) -> tuple[str, ...]:
-    values = ", ".join(f"{name} = {constant_text(value)}" for name, value in instance.parameters.items())
+    values = ", ".join(
+        f'{name} = "{value}"' if isinstance(value, str) else f"{name} = {constant_text(value)}"
+        for name, value in instance.parameters.items()
+    )
     place = PurePath(instance.span.file).name + (f":{instance.span.line}" if instance.span.line else "")
     return (
         f"Written by nesalc from {place}: property {instance.property}" + (f" for {values}" if values else ""),

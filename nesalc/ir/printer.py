@@ -20,6 +20,7 @@ from nesalc.ir.nodes import (
     Term,
 )
 from nesalc.ir.query import Query
+from nesalc.ir.records import Field
 from nesalc.ir.sparse import Sparse
 
 _MOST_SHOWN = 32
@@ -86,6 +87,15 @@ def _product(matrix: Sparse, operand: str) -> str:
 
 def _vector(values: Exact) -> str:
     return constant_text(values if (values - values[:1]).signs().any() else values[0])
+
+
+def field_text(field: Field) -> str:
+    """As a program declares it."""
+    name = field.name if field.column == field.name else f'{field.name} as "{field.column}"'
+    if field.categories:
+        return f"{name}: {{" + ", ".join(f'"{each}"' for each in field.categories) + "}"
+    ends = (("from", field.least), ("to", field.greatest))
+    return f"{name}: {field.kind}" + "".join(f" {word} {number_text(end)}" for word, end in ends if end is not None)
 
 
 def constant_text(values: Exact) -> str:

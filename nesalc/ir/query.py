@@ -36,13 +36,13 @@ class Network:
     onnx: bytes = field(repr=False)  # The original nodes of this part, self-contained, for the runtime.
     # The same network on `PartialInput`s. This one's graph may have dropped an argument that it multiplies by zero.
     for_partial_arguments: Callable[[], Network] | None = field(default=None, repr=False)
+    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that take strings.
+    truths: frozenset[str] = frozenset()  # The inputs that take truth values, as 1 and 0.
+    kernels: tuple[Kernel | None, ...] = field(default=(), repr=False)  # That may saturate. None has no model.
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets calls that are already inlined."""
         return vars(self) | {"for_partial_arguments": None}
-
-    vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that take strings.
-    kernels: tuple[Kernel | None, ...] = field(default=(), repr=False)  # That may saturate. None has no model.
 
     def call(self, name: str, arguments: Sequence[Node]) -> Call:
         """Inline the network on these arguments."""
@@ -112,7 +112,7 @@ class Trajectory:
 class Instance:
     file: str
     property: str
-    parameters: Mapping[str, Exact]  # A family's variables.
+    parameters: Mapping[str, Exact | str]  # A family's variables.
     query: Query
     span: Span
     clauses: tuple[Clause, ...] = ()  # The conjuncts of the goal.

@@ -1,11 +1,13 @@
 """An open program, and translation between its places and the editor's."""
 
+from functools import cached_property
 from pathlib import Path
 
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from nesalc.diagnostics import Diagnostic, Span
+from nesalc.lsp.fields import field_references
 from nesalc.lsp.protocol import column_of
 from nesalc.semantics import CompileOptions, Source
 from nesalc.semantics.program import Analysis
@@ -43,9 +45,10 @@ class Document:
         offset = self.offset(position)
         return next((each for each in self.references if each.place.start <= offset <= each.place.end), None)
 
-    @property
+    @cached_property
     def references(self) -> list[Reference]:
-        return [each for each in self.analysis.references if each.source is self.source]
+        names = [each for each in self.analysis.references if each.source is self.source]
+        return names + field_references(self.analysis)
 
     def diagnostics(self) -> list[types.Diagnostic]:
         return [self.translate(each) for each in (*self.analysis.errors, *self.analysis.warnings)]

@@ -13,6 +13,7 @@ _KINDS = {
     ast.Data: types.SymbolKind.Array,
     ast.Const: types.SymbolKind.Constant,
     ast.Definition: types.SymbolKind.Function,
+    ast.RecordDeclaration: types.SymbolKind.Struct,
     ast.Property: types.SymbolKind.Property,
 }
 
@@ -34,6 +35,8 @@ def rename(document: Document, symbol: Symbol, name: str) -> types.WorkspaceEdit
     """Refuses where the new name could change what any name means."""
     if symbol.source is not document.source:
         raise JsonRpcInvalidParams(f"`{symbol.name}` is not declared in this file")
+    if symbol.kind is Kind.FIELD:
+        raise JsonRpcInvalidParams(f"models and tables know the field as `{symbol.value.column}`; keep that with `as`")
     if not name.isidentifier() or name in RESERVED:
         raise JsonRpcInvalidParams(f"`{name}` cannot be a name")
     if document.analysis.program.errors:

@@ -99,7 +99,7 @@ def rename(ls: Server, params: types.RenameParams) -> types.WorkspaceEdit | None
     return None if found is None else navigation.rename(document, found.symbol, params.new_name)
 
 
-@server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=['"']))
+@server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=['"', "."]))
 def complete(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
     return completions(ls.documents[params.text_document.uri], params.position)
 

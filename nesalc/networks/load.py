@@ -71,7 +71,9 @@ def _load(
         return Network(model.name, inputs, outputs, content)
     again = partial(_load, revision, start, end, shapes, taps, PartialInput)
     vocabularies = {port.name: model.vocabularies[port.name] for port in ports if port.name in model.vocabularies}
-    network = Network(model.name, inputs, outputs, content, again, vocabularies, tuple(_kernels(translation.steps)))
+    truths = frozenset(port.name for port in ports if port.dtype.kind == "b")
+    kernels = tuple(_kernels(translation.steps))
+    network = Network(model.name, inputs, outputs, content, again, vocabularies, truths, kernels)
     check_against_runtime(model, network, translation.steps)
     return network
 

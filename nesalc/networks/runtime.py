@@ -13,7 +13,7 @@ from nesalc.networks.schema import from_array, proto, to_array
 
 _ERRORS_ONLY_BY_EXCEPTION = 4
 _TYPES = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
-WHOLE_INPUTS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
+WHOLE_INPUTS = ("bool", "uint8", "int8", "uint16", "int16", "int32", "int64")
 _TYPES |= {f"tensor({name})": name for name in WHOLE_INPUTS}
 
 
@@ -54,7 +54,7 @@ def as_feeds(session: Any, arguments: Sequence[Array]) -> dict[str, Array]:
 
 
 def _in_type(values: Array, dtype: np.dtype[Any]) -> Array:
-    is_narrow = dtype.kind != "f" and dtype.itemsize <= 2
+    is_narrow = dtype.kind in "iu" and dtype.itemsize <= 2
     return (values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max) if is_narrow else values).astype(dtype)
 
 

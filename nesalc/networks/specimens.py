@@ -12,6 +12,7 @@ from nesalc.ir.tensor import Tensor
 from nesalc.networks.model import Model
 from nesalc.networks.operators import OPERATORS
 from nesalc.networks.operators.operation import Typed
+from nesalc.networks.operators.trees import tests_categories
 from nesalc.networks.schema import attributes, proto
 from nesalc.networks.translate import Step
 from nesalc.networks.trials import Trial, slots
@@ -81,6 +82,8 @@ def _trial(model: Model, step: Step, small: bool, random: np.random.Generator) -
                 samples[name] = _random_values(operands[name], random)
                 if step.nodes[0].op_type in _LOOK_UPS and name == step.nodes[0].input[1]:
                     samples[name] = abs(samples[name]) % _choices(step.nodes[0], operands)
+                elif step.nodes[0].op_type.startswith("TreeEnsemble") and tests_categories(attributes(step.nodes[0])):
+                    samples[name] = np.rint(samples[name])
     return Trial(model, replace(step, operands=operands), samples)
 
 

@@ -15,6 +15,8 @@ from nesalc.networks.ports import observe
 from nesalc.networks.schema import proto
 from nesalc.networks.store import Revision, read_model
 
+_LISTED_WEIGHTS = ("coefficients", "intercepts", "class_weights", "target_weights")  # Of scikit-learn's operators.
+
 
 @dataclass(frozen=True)
 class TensorSummary:
@@ -29,6 +31,7 @@ class TensorSummary:
 class Summary:
     opset: int
     weights: int
+    trees: int
     inputs: Sequence[TensorSummary]
     outputs: Sequence[TensorSummary]
     inner: Sequence[TensorSummary]
@@ -56,9 +59,12 @@ def summarize(path: Path) -> Summary:
         return TensorSummary(name, operator, shapes.get(name, shape), dtype, name in bottlenecks)
 
     weights = sum(math.prod(tensor.dims) for tensor in stored_tensors(model.message))
+    settings = [each for node in nodes for each in node.attribute]
+    trees = sum(len(set(each.ints)) for each in settings if each.name in ("nodes_treeids", "tree_roots"))
+    weights += sum(len(each.floats) for each in settings if each.name in _LISTED_WEIGHTS)
     listed = ([describe(name) for name in names] for names in (model.inputs, model.outputs, inner))
     inputs, outputs, between = listed
-    return Summary(model.opset, weights, inputs, outputs, between, model.remarks, fault)
+    return Summary(model.opset, weights, trees, inputs, outputs, between, model.remarks, fault)
 
 
 def _observed(model: Model, names: list[str]) -> dict[str, tuple[Shape, str]]:

@@ -18,6 +18,7 @@ from nesalc.report.diagnostics import render
 from nesalc.report.figures import render_figures
 from nesalc.report.grid import Grid
 from nesalc.report.plot import render_plot
+from nesalc.report.records import render_records
 from nesalc.report.style import counted, duration
 from nesalc.version import VERSION
 
@@ -174,10 +175,12 @@ def _cell(result: Result) -> str:
 
 def _instance(result: Result, named: bool, saved: Saved) -> str:
     heading = f"<h4>{escape(naming.bindings(result.instance))}</h4>" if named else ""
-    figures = "".join(map(render_figures, result.counterexamples))
+    figures = "".join(render_records(each.records) + render_figures(each) for each in result.counterexamples)
     names = [saved[id(each)] for each in result.counterexamples if id(each) in saved]
     links = " ".join(f'<a href="{quote(name)}">{escape(name)}</a>' for name in names)
-    return f"<section>{heading}{figures}{_block(wording.details(result))}<small>{links}</small></section>"
+    return (
+        f"<section>{heading}{figures}{_block(wording.details(result, records=False))}<small>{links}</small></section>"
+    )
 
 
 def _verdict(status: str, words: str) -> str:

@@ -105,6 +105,11 @@ def counterexample_fields(example: Counterexample) -> dict[str, Any]:
         fields |= {"margin": example.margin, "margin_bound": example.margin_bound}
     if clause := example.clause:
         fields["clause"] = {"text": clause.text, "line": clause.span.line, "values": _lists(clause.values)}
+    if example.records:
+        fields["records"] = [
+            {"text": each.text, "type": each.type, "fields": _finite_fields(each.fields), "changed": each.changed}
+            for each in example.records
+        ]
     if course := example.trajectory:
         arrays = {"states": course.states, "lower": course.lower, "upper": course.upper}
         fields["trajectory"] = {"text": course.text, "failing_step": course.failing_step, **_lists(arrays)}
@@ -123,7 +128,11 @@ def _lists(tensors: Mapping[str, Array]) -> dict[str, Any]:
 
 def _plain(values: Array) -> Any:
     names = values.dtype.names
-    return dict(zip(names, values.item(), strict=True)) if names else _finite(values).tolist()
+    return _finite_fields(dict(zip(names, values.item(), strict=True))) if names else _finite(values).tolist()
+
+
+def _finite_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in fields.items()}
 
 
 def _finite(values: Array) -> Array:

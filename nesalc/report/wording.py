@@ -12,7 +12,7 @@ from nesalc.driver.naming import SHOWN_VALUES, bindings, numbers
 from nesalc.driver.result import Counterexample, Result
 from nesalc.driver.totals import Total
 from nesalc.outcome import Verdict
-from nesalc.report.records import record_tables
+from nesalc.report.records import record_lines
 from nesalc.report.style import counted
 
 # From worst to best. A family goes by its worst.
@@ -81,7 +81,7 @@ def failure(example: Counterexample) -> list[str]:
     return [f"false on line {example.clause.span.line}: {one_line(example.clause.text)}", *values]
 
 
-def witness(example: Counterexample) -> list[str]:
+def witness(example: Counterexample, records: bool = True) -> list[str]:
     """The inputs, and the outputs that the failed clause does not show already."""
     shown = example.clause.values if example.clause else {}
     exact = {name: np.ravel(cells) for name, cells in (example.exact or {}).items()}
@@ -92,7 +92,7 @@ def witness(example: Counterexample) -> list[str]:
         if (name not in shown or name in exact) and not values.dtype.names
     ]
     fields = [f"{name} is exactly {cells[0]}" for name, cells in exact.items() if name not in example.inputs]
-    lines = [*record_tables(example.records), *fields, *lines]
+    lines = [*record_lines(example.records if records else ()), *fields, *lines]
     return ["counterexample:", *(f"  {line}" for line in lines)] if lines else []
 
 
@@ -109,8 +109,8 @@ def remarks(result: Result) -> list[str]:
     return [*lines, *result.notes, *([f"help: {result.advice}"] if result.advice else [])]
 
 
-def _example(example: Counterexample) -> list[str]:
-    lines = [*failure(example), *witness(example)]
+def _example(example: Counterexample, records: bool) -> list[str]:
+    lines = [*failure(example), *witness(example, records)]
     if example.margin is not None:
         bound = "" if example.margin_bound is None else f"; no input reaches {example.margin_bound:.6g}"
         lines.append(f"the worst found: it breaks the postcondition by {example.margin:.6g}{bound}")
@@ -119,8 +119,8 @@ def _example(example: Counterexample) -> list[str]:
     return lines
 
 
-def details(result: Result) -> list[str]:
-    examples = list(map(_example, result.counterexamples))
+def details(result: Result, records: bool = True) -> list[str]:
+    examples = [_example(each, records) for each in result.counterexamples]
     if len(examples) > 1:
         examples = [[f"{n} of {len(examples)}:", *(f"  {line}" for line in each)] for n, each in enumerate(examples, 1)]
     return [*(line for example in examples for line in example), *remarks(result)]

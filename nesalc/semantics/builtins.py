@@ -14,12 +14,14 @@ from nesalc.ir.build import RELU
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Op
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, curves, loops, shaping
+from nesalc.semantics import arithmetic, connectives, curves, features, loops, shaping
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Phrase
 from nesalc.semantics.values import (
+    Categories,
     Position,
     Real,
+    Rows,
     Scalar,
     Value,
     as_exact,
@@ -58,6 +60,7 @@ class Builtin:
     least: int = 1
     most: int = 1
     takes_empty: bool = False
+    takes_any: bool = False  # Records, strings and tables too.
     is_piecewise_linear: bool = True
     fold: Fold | None = None
     loop: Loop | None = None
@@ -91,8 +94,10 @@ def _argmax(real: Real) -> Value:
     return int(np.argmax((constant - constant.max()).signs()))
 
 
-def _len(real: Real) -> int:
-    if not shape_of(real):
+def _len(value: Value) -> int:
+    if isinstance(value, Categories | Rows):
+        return len(value)
+    if not shape_of(real := as_real(value, may_be_empty=True)):
         raise Fault("a number has no length")
     return shape_of(real)[0]
 
@@ -158,12 +163,20 @@ BUILTINS = {
     ),
     "argmax": Builtin("argmax(t)", "The first position of the largest element.", _argmax),
     "argmin": Builtin("argmin(t)", "The first position of the smallest element.", lambda real: _argmax(-real)),
-    "len": Builtin("len(t)", "The length of the first axis.", _len, takes_empty=True),
+    "len": Builtin("len(t)", "The length of the first axis.", _len, takes_any=True),
     "range": Builtin("range(n) or range(a, b, step)", "From 0 or a up to, but without, n or b.", _range, most=3),
     "concat": Builtin(
         "concat(a, b, ...)", "The tensors joined along their first axis.", shaping.concat, 1, maxsize, takes_empty=True
     ),
     "reshape": Builtin("reshape(t, [dims])", "The same elements in another shape.", shaping.reshape, 2, 2),
+    "merge": Builtin(
+        "merge(x, z, features)",
+        "x with some features taken from z: fields of records by name, or elements of vectors by position.",
+        features.merge,
+        least=3,
+        most=3,
+        takes_any=True,
+    ),
     "iterate": Builtin(
         "iterate(step, s, n, ...)",
         "The n + 1 states s, step(s), step(step(s)) and so on. Further arguments go to every step.",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nesalc import ops
+from nesalc.data.record_tables import heading_of
 from nesalc.diagnostics import did_you_mean
 from nesalc.ir import graph
 from nesalc.ir.categories import tabulated
@@ -19,8 +21,20 @@ from nesalc.ir.nodes import Apply, Input, Node, Output, Term
 from nesalc.ir.query import Call, Network, Vocabulary
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics.faults import Fault, counted
-from nesalc.semantics.records import is_whole
-from nesalc.semantics.values import Category, Real, Record, Value, as_real, as_tensor, describe, shape_of
+from nesalc.semantics.records import bit_of, field_of, is_whole
+from nesalc.semantics.scope import Phrase
+from nesalc.semantics.values import (
+    Categories,
+    Category,
+    Real,
+    Record,
+    Truth,
+    Value,
+    as_real,
+    as_tensor,
+    describe,
+    shape_of,
+)
 
 if TYPE_CHECKING:
     from nesalc.semantics.symbols import NamedNetwork
@@ -42,9 +56,16 @@ def fitted(network: str, expected: Shape, value: Value) -> Tensor:
 
 def argument_for(named: NamedNetwork, port: Input, value: Value) -> Tensor:
     """A record is one flat vector, with each category one-hot."""
-    vocabulary = named.network.vocabularies.get(port.name)
-    if vocabulary is not None:
+    if isinstance(value, Categories) and len(value) == port.size:
+        parts = [argument_for(named, replace(port, shape=()), each).reshape((1,)) for each in value.members]
+        return Tensor.join(parts, np.concatenate)
+    if (vocabulary := named.network.vocabularies.get(port.name)) is not None:
         return _coded(named.name, port, vocabulary, value)
+    if isinstance(value, Truth) and port.size == 1:
+        return as_tensor(bit_of(value))
+    if port.name in named.network.truths:
+        wanted = "a truth value" if port.size == 1 else f"{port.size} truth values, which no value has"
+        raise Fault(f"the input `{port.name}` of `{named.name}` takes {wanted}; this is {describe(value)}")
     if isinstance(value, Record):
         value = Tensor.join([as_tensor(each).reshape((-1,)) for each in value.values], np.concatenate)
         if value.size != port.size:
@@ -72,36 +93,43 @@ def _as_numbers(network: str, port: Input, category: Category) -> Real:
 
 def _coded(network: str, port: Input, vocabulary: Vocabulary, value: Value) -> Tensor:
     if not isinstance(value, Category) or port.size != 1:
-        wanted = "a string" if port.size == 1 else f"{port.size} strings, which no value has"
+        wanted = "a string" if port.size == 1 else f"a list of {port.size} strings"
         raise Fault(f"the input `{port.name}` of `{network}` takes {wanted}; this is {describe(value)}")
-    unknown = [name for name in value.names if name not in vocabulary.codes]
-    if unknown and vocabulary.codes and (vocabulary.is_closed or len(unknown) == len(value.names) > 1):
-        hint = did_you_mean(unknown[0], vocabulary.codes) or f"it knows {listed([*vocabulary.codes][:12])}"
+    codes = {unicodedata.normalize("NFC", text): code for text, code in vocabulary.codes.items()}
+    codes |= vocabulary.codes
+    unknown = [name for name in value.names if name not in codes]
+    # A model that ignores what it does not know would take a misspelt category for no category, without a word.
+    others = {heading_of(text): text for text in vocabulary.codes if text not in value.names}
+    for name in unknown:
+        if not value.is_spelt and (meant := others.get(heading_of(name))) is not None:
+            raise Fault(f'`{network}` spells the category "{name}" of `{port.name}` as "{meant}"', "declare it so")
+    if unknown and codes and (vocabulary.is_closed or len(unknown) == len(value.names) > 1):
+        hint = did_you_mean(unknown[0], codes) or f"it knows {listed([*codes][:12])}"
         raise Fault(f'`{network}` does not know the category "{unknown[0]}" of `{port.name}`', hint)
-    return (as_tensor(value.indicators) * Exact.of([vocabulary.codes.get(name, -1) for name in value.names])).sum()
+    return (as_tensor(value.indicators) * Exact.of([codes.get(name, -1) for name in value.names])).sum()
 
 
-def record_arguments(named: NamedNetwork, value: Value) -> list[Tensor]:
+def record_arguments(named: NamedNetwork, value: Value, phrase: Phrase) -> list[Tensor]:
     """All of a network's arguments from one value. The fields of a record go by name, if the inputs bear theirs."""
     ports = named.network.inputs
-    fields = value.type.fields if isinstance(value, Record) else ()
-    places = {name: at for at, field in enumerate(fields) for name in (_exported(field.column), field.column)}
-    strangers = [port.name for port in ports if port.name not in places]
-    if isinstance(value, Record) and not strangers:
-        given = [(fields[places[port.name]], value.values[places[port.name]]) for port in ports]
-        parts = [Category(field.categories, real) if field.categories else real for field, real in given]
-        return [argument_for(named, port, part) for port, part in zip(ports, parts, strict=True)]
-    if isinstance(value, Record) and len(ports) > 1:
-        hint = did_you_mean(strangers[0], places) or f'`field as "{strangers[0]}"` gives a field that name'
-        raise Fault(f"`{named.name}` has an input `{strangers[0]}`, but `{value.type.name}` has no such field", hint)
+    if isinstance(value, Record):
+        columns = [field.column for field in value.type.fields]
+        places = {exported(name): at for at, name in enumerate(columns)} | {name: at for at, name in enumerate(columns)}
+        strangers = [port.name for port in ports if port.name not in places]
+        if not strangers:
+            return [argument_for(named, port, field_of(value, places[port.name], phrase)) for port in ports]
+        if len(ports) > 1:
+            hint = did_you_mean(strangers[0], places) or f'`field as "{strangers[0]}"` gives a field that name'
+            message = f"`{named.name}` has an input `{strangers[0]}`, but `{value.type.name}` has no such field"
+            raise Fault(message, hint)
     if wrong := wrong_inputs(named.network, 1):
         raise Fault(f"`{named.name}` {wrong[0]}", wrong[1])
     return [argument_for(named, ports[0], value)]
 
 
-def _exported(column: str) -> str:
+def exported(column: str) -> str:
     """As skl2onnx spells a column's name."""
-    return re.sub(r"\W", "_", column)
+    return re.sub(r"^(?=[0-9])|[^\w+]", "_", column)
 
 
 def inlined(named: NamedNetwork, arguments: tuple[Node, ...]) -> Call:

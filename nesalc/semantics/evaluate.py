@@ -14,14 +14,15 @@ from nesalc.ir.nodes import FALSE, TRUE
 from nesalc.ir.query import Call, Place, Trajectory
 from nesalc.ir.records import ShownRecord
 from nesalc.ir.tensor import Tensor
-from nesalc.semantics import arithmetic, connectives, curves, loops, records, shaping
-from nesalc.semantics.builtins import BUILTINS, Builtin, Loop
+from nesalc.semantics import arithmetic, connectives, curves, features, loops, records, sequences, shaping
+from nesalc.semantics.builtins import Builtin, Loop
 from nesalc.semantics.calls import argument_for, inlined, record_arguments
 from nesalc.semantics.comparisons import compare, looks_like_a_class
 from nesalc.semantics.faults import Fault, Log, already_reported
 from nesalc.semantics.scope import Phrase, Scope
 from nesalc.semantics.symbols import Function, NamedNetwork, is_standard
 from nesalc.semantics.values import (
+    Categories,
     Category,
     Position,
     Real,
@@ -29,13 +30,11 @@ from nesalc.semantics.values import (
     Rows,
     Truth,
     Value,
-    as_constant,
     as_integer,
     as_real,
     as_tensor,
     as_truth,
     describe,
-    elements,
     shape_of,
 )
 from nesalc.syntax import ast
@@ -145,7 +144,7 @@ class Evaluator:
         for operand, value in zip(node.operands, values, strict=True):
             if isinstance(value, Position):
                 compared.update(value.compared)
-            elif operand.names and not isinstance(value, Truth | Exact | Category | Record | Rows):
+            elif operand.names and not isinstance(value, Truth | Exact | Category | Categories | Record | Rows):
                 compared[Phrase(operand, scope)] = value
         return Truth(formulas[0] if len(formulas) == 1 else logic.conjoin(formulas), Phrase(node, scope), compared)
 
@@ -186,15 +185,15 @@ class Evaluator:
             self._checked.add(branch)
 
     def _index(self, node: ast.Index, scope: Scope) -> Value:
-        target = self.evaluate(node.target, scope, lambda value: value if isinstance(value, Rows) else as_real(value))
-        if isinstance(target, Rows):
-            if len(node.subscripts) > 1:
-                raise Fault("a table of records takes one index", "name a field, as in `rows[0].age`")
-            chosen = self._subscript(node.subscripts[0], len(target), scope)
-            if isinstance(chosen, slice):
-                return Rows(target.type, [column[chosen] for column in target.columns])
-            assert isinstance(chosen, int)
-            return records.row_of(target, chosen)
+        target = self.evaluate(node.target, scope, _indexable)
+        if isinstance(target, Categories | Record | Rows):
+            first, *others = node.subscripts
+            if others or (isinstance(target, Record) and isinstance(first, ast.Slice)):
+                hint = None if isinstance(target, Categories) else "name a field, as in `a.age` or `rows[0].age`"
+                raise Fault(f"{describe(target)} takes one index", hint)
+            if isinstance(target, Record):
+                return self.evaluate(first, scope, partial(features.numbers, target))
+            return sequences.part(target, self._subscript(first, len(target), scope))
         shape = shape_of(target)
         if len(node.subscripts) > len(shape):
             raise Fault(f"there are too many indices for {describe(target)}")
@@ -238,8 +237,8 @@ class Evaluator:
             return self._loop(function.loop, node, scope)
         if not isinstance(function, Builtin) or function.apply is None:
             raise already_reported()
-        if function is BUILTINS["len"] and isinstance(rows := self.evaluate(node.arguments[0], scope, any_value), Rows):
-            return len(rows)
+        if function.takes_any:
+            return function.apply(*self._each(node.arguments, scope, any_value))
         arguments = self._each(node.arguments, scope, lambda value: as_real(value, function.takes_empty))
         value = function.apply(*arguments)
         if isinstance(value, Position):
@@ -253,7 +252,8 @@ class Evaluator:
             return fit(value)
 
         if len(nodes) == 1:
-            return self.evaluate(nodes[0], scope, partial(shown, nodes[0], partial(record_arguments, named)))
+            fit = partial(record_arguments, named, phrase=Phrase(nodes[0], scope))
+            return self.evaluate(nodes[0], scope, partial(shown, nodes[0], fit))
         pairs = zip(nodes, named.network.inputs, strict=True)
         return [
             self.evaluate(node, scope, partial(shown, node, partial(argument_for, named, port))) for node, port in pairs
@@ -333,15 +333,17 @@ class Evaluator:
 
     def _rounds(self, loops: Sequence[ast.Loop], element: ast.Node, scope: Scope) -> Iterator[Scope]:
         loop = loops[0]
-        values = self.evaluate(loop.values, scope, loop_values)
-        repeats = scope.repeats * values.shape[0]
+        values = self.evaluate(loop.values, scope, sequences.as_looped)
+        repeats = scope.repeats * sequences.length(values)
         # What each round is sure to cost, so that a refusal need not wait for the count to get there.
         certain = loop.filters[:1] or [loops[1].values if len(loops) > 1 else element]
         if repeats * (1 + certain[0].operations) > limits.EXPANSION:
             raise Fault(TOO_LONG)
-        for value in elements(values):
+        for value in sequences.members(values):
             self.operations += 1
-            inner = scope.extended(loop.variable.text, value, repeats)
+            inner = scope.extended(
+                loop.variable.text, value, repeats, value.text if isinstance(value, Category) else None
+            )
             if all(self.evaluate(condition, inner, _as_filter) for condition in loop.filters):
                 yield from self._rounds(loops[1:], element, inner) if len(loops) > 1 else [inner]
 
@@ -352,7 +354,7 @@ class Evaluator:
         return self.evaluate(node.inner, scope, any_value)
 
     def _stack(self, node: ast.Stack, scope: Scope) -> Value:
-        return shaping.stack(self._each(node.elements, scope, as_real))
+        return sequences.listed(self._each(node.elements, scope, sequences.as_element))
 
     def _minus(self, node: ast.Minus, scope: Scope) -> Value:
         return -self.evaluate(node.operand, scope, as_real)
@@ -386,11 +388,8 @@ def any_value(value: Value) -> Value:
     return value
 
 
-def loop_values(value: Value) -> Exact:
-    constant = as_constant(value, "what a loop runs over", may_be_empty=True)
-    if not isinstance(constant, Exact):
-        raise Fault("a loop cannot run over one number", "write `range(n)`, or a list such as `[1, 2]`")
-    return constant
+def _indexable(value: Value) -> Real | Categories | Record | Rows:
+    return value if isinstance(value, Categories | Record | Rows) else as_real(value)
 
 
 def _comparable(value: Value) -> Value:

@@ -10,13 +10,14 @@ from typing import overload
 from nesalc import limits
 from nesalc.ir.exact import Exact
 from nesalc.ir.query import Instance
-from nesalc.semantics.evaluate import Evaluator, loop_values
+from nesalc.semantics.evaluate import Evaluator
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.scope import Scope
-from nesalc.semantics.values import Real, Value, cheapest, elements
+from nesalc.semantics.sequences import Looped, as_looped, length, members
+from nesalc.semantics.values import Rows, Value
 from nesalc.syntax import ast
 
-Assignment = tuple[Real, ...]  # A value for each variable of the family.
+Assignment = tuple[Value, ...]  # A value for each variable of the family.
 
 
 def assignments(
@@ -25,7 +26,7 @@ def assignments(
     """Every combination, the last variable varying fastest. A loop may use the variables before it."""
     names = [loop.variable.text for loop in loops]
 
-    def values(loop: ast.Loop, earlier: Assignment) -> Exact:
+    def values(loop: ast.Loop, earlier: Assignment) -> Looped:
         if loop.variable.text in pinned:
             return Exact.of([pinned[loop.variable.text]])
         inner = Scope(scope.source, scope.values | dict(zip(names, earlier, strict=False)))
@@ -38,22 +39,24 @@ def assignments(
     if not any(name in loop.values.names for i, loop in enumerate(loops) for name in names[:i]):
         ranges = [values(loop, ()) for loop in loops]
         if loops:
-            check(math.prod(each.shape[0] for each in ranges), loops[-1])
-        return list(product(*map(elements, ranges)))
+            check(math.prod(map(length, ranges)), loops[-1])
+        return list(product(*map(members, ranges)))
     rows: list[Assignment] = [()]
     for loop in loops:
         longer: list[Assignment] = []
         for row in rows:
             own = values(loop, row)
-            check(len(longer) + own.shape[0], loop)
-            longer += [(*row, cheapest(each)) for each in elements(own)]
+            check(len(longer) + length(own), loop)
+            longer += [(*row, each) for each in members(own)]
         rows = longer
     return rows
 
 
-def _not_empty(value: Value) -> Exact:
-    values = loop_values(value)
-    if not values.size:
+def _not_empty(value: Value) -> Looped:
+    values = as_looped(value)
+    if isinstance(values, Rows):
+        raise Fault("a family's variable is a number or a string", "write `for i in range(len(rows))`, and `rows[i]`")
+    if isinstance(values, Exact) and not values.size:
         raise Fault("this family is empty", "a property without instances checks nothing")
     return values
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from nesalc.analysis.undefined import guarded
 from nesalc.diagnostics import Diagnostic, InputError
 from nesalc.ir import logic, nodes
-from nesalc.ir.exact import Shape
+from nesalc.ir.exact import Exact, Shape
 from nesalc.ir.query import Call, Clause, Instance, Place, Query, Trajectory
 from nesalc.ir.records import RecordType, ShownRecord
 from nesalc.ir.tensor import Tensor
@@ -21,7 +21,7 @@ from nesalc.semantics.resolve import declared_by
 from nesalc.semantics.scope import Phrase, Scope
 from nesalc.semantics.symbols import NamedNetwork
 from nesalc.semantics.values import (
-    Real,
+    Category,
     Scalar,
     Truth,
     Value,
@@ -55,7 +55,7 @@ class InstanceBuilder:
         instance = Instance(
             file=str(self._source.path),
             property=self._node.name.text,
-            parameters={name: as_exact(as_constant(value, name)) for name, value in variables.items()},
+            parameters={name: _parameter(name, value) for name, value in variables.items()},
             query=query,
             span=self._source.span(self._node.name),
             clauses=tuple(map(self._clause, goal.conjuncts or [goal])),
@@ -100,7 +100,9 @@ class InstanceBuilder:
         log.raise_if_interrupted()
         before, after = conditions
         premise, goal = (after.sides[0].formula, after.sides[1]) if after.sides else (nodes.TRUE, after)
-        precondition = logic.conjoin([*valid, curves.with_rational_bounds(before.formula)])
+        precondition = curves.with_rational_bounds(before.formula)
+        if any(fact != nodes.TRUE for fact in valid):
+            precondition = logic.conjoin([*valid, precondition])
         calls, places = self._traced(Call), self._traced(Place)
         return Query(tuple(inputs), precondition, goal.formula, premise, calls, outputs, places), goal
 
@@ -176,13 +178,20 @@ class InstanceBuilder:
         return {name.text: result for name, result in zip(node.results, results, strict=True)}
 
 
+def _parameter(name: str, value: Value) -> Exact | str:
+    if isinstance(value, Category) and value.text is not None:
+        return value.text
+    return as_exact(as_constant(value, name))
+
+
 def _clause(truth: Truth) -> Clause:
     shown = {phrase.text: value for phrase, value in truth.compared.items()}
     values = {text: as_tensor(value) for text, value in shown.items() if any(map(str.isidentifier, text))}
     return Clause(truth.phrase.text, truth.phrase.span, truth.formula, values)
 
 
-def _in_instance(error: InputError, variables: dict[str, Real]) -> InputError:
+def _in_instance(error: InputError, variables: dict[str, Value]) -> InputError:
     shown = [f"{name} = {show_number(value)}" for name, value in variables.items() if isinstance(value, Scalar)]
+    shown += [f'{name} = "{value.text}"' for name, value in variables.items() if isinstance(value, Category)]
     suffix = f" (with {', '.join(shown)})" if shown else ""
     return InputError(*(replace(each, message=each.message + suffix) for each in error.diagnostics))

@@ -85,15 +85,18 @@ def _is_set(bit: Real) -> Formula:
     return logic.atom(as_tensor(arithmetic.add([_HALF, -bit])).node, strict=False)
 
 
+def bit_of(truth: Truth) -> Real:
+    if truth.formula in (TRUE, FALSE):
+        return int(truth.formula == TRUE)
+    return arithmetic.select(truth.formula, 1, 0) if truth.bit is None else truth.bit
+
+
 def stored(field: Field, value: Value) -> Real:
     """As the field holds it."""
     if field.kind == "category":
         return indicators(_as_category(value, f"`{field.name}`"), field.categories)
     if field.kind == "bool":
-        truth = as_truth(value)
-        if truth.formula in (TRUE, FALSE):
-            return int(truth.formula == TRUE)
-        return arithmetic.select(truth.formula, 1, 0) if truth.bit is None else truth.bit
+        return bit_of(as_truth(value))
     real = as_real(value)
     if size_of(real) != 1:
         raise Fault(f"`{field.name}` is one number, but this is {describe(real)}")

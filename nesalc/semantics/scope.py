@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from nesalc.syntax import ast
 from nesalc.syntax.source import Source
 
 _LONGEST_QUOTE = 160
+_COMMENTS = re.compile(r'("[^"\n]*")|#.*')
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -22,8 +24,9 @@ class Scope:
     caller: Phrase | None = None  # Inside the standard library: the user's call.
     repeats: int = 1  # The product of the lengths of the loops around this place.
 
-    def extended(self, name: str, value: object, repeats: int) -> Scope:
-        spelling = str(value) if isinstance(value, int) else name
+    def extended(self, name: str, value: object, repeats: int, text: str | None = None) -> Scope:
+        """`text` is the value's own, if it is a string."""
+        spelling = str(value) if isinstance(value, int) else name if text is None else f'"{text}"'
         values, spellings = {**self.values, name: value}, {**self.spellings, name: spelling}
         return Scope(self.source, values, spellings, self.caller, repeats)
 
@@ -48,8 +51,7 @@ class Phrase:
             if isinstance(name, ast.Name) and name.text in spellings:
                 pieces += [text[done : name.start], self._spell(name)]
                 done = name.end
-        lines = "".join([*pieces, text[done : self.node.end]]).split("\n")
-        quote = " ".join(word for line in lines for word in line.partition("#")[0].split())
+        quote = " ".join(_COMMENTS.sub(r"\1", "".join([*pieces, text[done : self.node.end]])).split())
         return quote if len(quote) <= _LONGEST_QUOTE else f"{quote[: _LONGEST_QUOTE - 3]}..."
 
     def _spell(self, name: ast.Name) -> str:

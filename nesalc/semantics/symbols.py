@@ -17,6 +17,7 @@ class Kind(StrEnum):
     CONST = "const"
     DEF = "def"
     RECORD = "record"
+    FIELD = "field"
     BUILTIN = "built-in"
     PROPERTY = "property"
     LOCAL = "local"

@@ -53,6 +53,21 @@ class Category:
     indicators: Real  # One-hot.
     is_spelt: bool = False  # It comes from strings, and fits any field that has them.
 
+    @property
+    def text(self) -> str | None:
+        """None unless it is a constant."""
+        return self.names[int(self.indicators.floats.argmax())] if isinstance(self.indicators, Exact) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """A list of strings, or of fields that hold one."""
+
+    members: tuple[Category, ...]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -69,7 +84,14 @@ class Rows:
         return len(self.columns[0])
 
 
-Value = Real | Truth | Position | Category | Record | Rows
+Value = Real | Truth | Position | Category | Categories | Record | Rows
+
+_INSTEAD_OF_A_NUMBER = {
+    Category: "compare it by `==` or `!=`",
+    Categories: 'loop over it, as in `any(a.purpose == s for s in ["car", "home"])`',
+    Record: "take a field of a record, as in `a.age`",
+    Rows: "take a field of a row, as in `rows[0].age`",
+}
 
 
 def shape_of(real: Real) -> Shape:
@@ -117,11 +139,8 @@ def as_real(value: Value, may_be_empty: bool = False) -> Real:
     if isinstance(value, Position):
         hint = "compare it by `==` or `!=` with an integer, or with another `argmax` or `argmin`"
         raise Fault("a position that depends on the inputs cannot be used as a number", hint)
-    if isinstance(value, Category | Record | Rows):
-        hint = (
-            "compare it by `==` or `!=`" if isinstance(value, Category) else "take a field of a record, as in `a.age`"
-        )
-        raise Fault(f"expected a number, found {describe(value)}", hint)
+    if isinstance(value, Category | Categories | Record | Rows):
+        raise Fault(f"expected a number, found {describe(value)}", _INSTEAD_OF_A_NUMBER[type(value)])
     if not may_be_empty and not size_of(value):
         raise Fault("this tensor is empty")
     return value
@@ -181,6 +200,8 @@ def describe(value: Value) -> str:
         return f"a {'record' if isinstance(value, Record) else 'table'} of type `{value.type.name}`"
     if isinstance(value, Category):
         return "a string" if value.is_spelt else "a category"
+    if isinstance(value, Categories):
+        return "a list of strings"
     if isinstance(value, Truth | Position):
         return "a truth value" if isinstance(value, Truth) else "a position"
     return f"a tensor of shape {list(shape_of(value))}" if shape_of(value) else "a number"

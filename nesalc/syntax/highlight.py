@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pygments.lexer import RegexLexer, bygroups, words
+from pygments.lexer import RegexLexer, bygroups, include, words
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Whitespace
 
 from nesalc.syntax.words import ASCII_FORMS, BUILTIN_NAMES, RESERVED
@@ -28,11 +28,12 @@ class NesalLexer(RegexLexer):
             (words(RESERVED, suffix=_END), Keyword),
             (r'(?:from|to|as)(?=\s*")', Keyword),
             (rf"record(?=\s+{_LETTER}+\s*\{{)|with(?=\s+{_LETTER}+\s*=(?!=))", Keyword),
-            (r"(?:from|to)(?=\s+-?\.?[0-9])", Keyword),
+            (rf"(:)(\s*)(real|int)(?=\s+(?:from|to){_END})", bygroups(Punctuation, Whitespace, Keyword.Type), "range"),
             (rf"(:)(\s*)(real|int|bool){_END}", bygroups(Punctuation, Whitespace, Keyword.Type)),
             (words(BUILTIN_NAMES, suffix=r"(?=\s*\()"), Name.Builtin),
             (rf"{_LETTER}+", Name),
             (rf"<->|<-|->|[<>=!]=|[-+*/@<>={_SIGNS}]", Operator),
             (r"[][(){},:.]", Punctuation),
-        ]
+        ],
+        "range": [(rf"(?:from|to){_END}", Keyword), (r"[,}]", Punctuation, "#pop"), include("root")],
     }

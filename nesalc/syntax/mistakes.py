@@ -70,7 +70,7 @@ def _expected(before: list[Token], allowed: set[str], words: set[str]) -> str:
             return "an operator or the next declaration"
         return "an operator, a statement or `{`" if "{" in before else "an operator or `:`"
     kinds = [noun for kind, noun in (("NAME", "a name"), ("STRING", "a string in double quotes")) if kind in allowed]
-    options = [*kinds, *(f"`{word}`" for word in sorted(words - {*DECLARATION_KEYWORDS, "record"}))]
+    options = [*kinds, *(f"`{word}`" for word in sorted(words - {*DECLARATION_KEYWORDS, "record", "with"}))]
     options += ["a declaration"] if "property" in words else []
     return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
 

@@ -6,6 +6,6 @@ SOFT_KEYWORDS = ("from", "to", "as", "real", "int", "bool", "record", "with")
 ASCII_FORMS = {"←": "<-", "→": "->", "↔": "<->", "∧": "and", "∨": "or", "¬": "not", "≤": "<=", "≥": ">=", "≠": "!="}
 BUILTIN_NAMES = (
     *("abs", "relu", "sum", "max", "min", "argmax", "argmin"),
-    *("len", "range", "concat", "reshape", "all", "any", "iterate", "scan"),
+    *("len", "range", "concat", "reshape", "merge", "all", "any", "iterate", "scan"),
     *("sqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid", "softsign", "floor", "round", "sign", "softmax"),
 )

@@ -37,6 +37,9 @@ def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tup
     bindings: Bindings = {}
     for declared in document.networks:
         call, results = connect(declared, paths[declared.equal_to or declared.name])
+        if whole := next((each.name for each in call.network.inputs if each.whole), None):
+            message = f"a query's variables are real, but the model's input `{whole}` takes no such number"
+            raise InputError.at(declared.span, message, "a NeSAL program has whole numbers, truth values and strings")
         calls.append(call)
         bindings |= results
     inputs = tuple(each.variable for each in document.tensors if each.role == "input")

@@ -25,9 +25,12 @@ from nesalc.ops.encodings import ENCODINGS
 from nesalc.outcome import Budget, Verdict
 from nesalc.vnnlib import read_instances
 from tests.emit.readers import write
+from tests.support.forests import as_trees
 from tests.support.programs import instances_of
 
 PARAMETERS = {"power": [Op("power", (n,)) for n in (3, 6)], "normalize": [Op("normalize", (Fraction(1, 8),), 2)]}
+FOREST = [(0, -2.5, True, 1.0, (1, 1.5, False, 2.0, 3.0)), (1, 4.0, False, (0, 0.25, True, 0.5, 8.0), -4.0), 0.125]
+PARAMETERS["trees"] = [Op("trees", width=2, reduces=True, trees=as_trees(FOREST))]
 
 
 def instance(precondition, goal):
@@ -45,7 +48,7 @@ def test_an_encoding_allows_the_operators_value_and_no_other(op):
     x = Input("x", points.shape)
     node = Apply(op, (x,))
     error = build.subtract(node, build.constant(Exact(evaluate([node], {x: points[:, None]})[node])))
-    room = build.constant(Exact(np.full(2 * x.size, 1e-9)))
+    room = build.constant(Exact(np.full(2 * node.size, 1e-9)))
     near = logic.less(build.concat([error, build.negate(error)]), room, True)
     for goal, is_satisfiable in ((near, False), (logic.negate(near), True)):
         query = Query((x,), logic.equal(x, build.constant(Exact(points))), goal)

@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 from onnx import TensorProto, defs, helper, numpy_helper
 
-from nesalc.networks.operators import CONSTANT_OPERATORS, DOMAINS, OPERATORS, control, quantised, sequences
+from nesalc.networks.operators import (
+    CONSTANT_OPERATORS,
+    DOMAINS,
+    OPERATORS,
+    categories,
+    control,
+    quantised,
+    sequences,
+    trees,
+)
 from nesalc.networks.operators.signature import versions
 from nesalc.networks.runtime import RuntimeRefusedError, open_session
 from tests.support.models import assert_agrees_with_runtime, make_model
@@ -363,6 +372,7 @@ def test_choices_by_computed_conditions(comparison, connective):
 def test_every_operator_has_a_case():
     tested = {each.operator for each in (*CASES, *FOLDINGS)} | {*COMPARISONS, *CONNECTIVES}
     tested |= {*control.OPERATORS, *sequences.OPERATORS}  # In test_graphs.py.
+    tested |= {*categories.OPERATORS, *trees.OPERATORS}  # In test_tabular.py and test_trees.py.
     tested |= {*quantised.OPERATORS}  # In test_quantised.py.
     assert {*OPERATORS, *CONSTANT_OPERATORS} - tested == {"IsNaN", "LinearClassifier"}
 

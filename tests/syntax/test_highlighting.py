@@ -14,7 +14,7 @@ from nesalc.syntax.lexer import literal_types
 from nesalc.syntax.resources import GRAMMAR
 
 KEYWORDS = {word for word in literal_types() if word.isalpha()}
-OPERATORS = set(literal_types()) - KEYWORDS - set("()[]{},:")
+OPERATORS = set(literal_types()) - KEYWORDS - set("()[]{},:.")
 # A line, the part of it to look at, and the kind of that part.
 CASES = [
     *((word, word, "keyword") for word in sorted(KEYWORDS - set(words.SOFT_KEYWORDS))),
@@ -25,6 +25,15 @@ CASES = [
     ('"m" from "a"', "from", "keyword"),
     ('"m" to "a"', "to", "keyword"),
     ("x: real[2]", "real", "keyword"),
+    *((f"x: {word}", word, "keyword") for word in ("int", "bool")),
+    ("record A { n: bool }", "record", "keyword"),
+    ('n as "N": bool', "as", "keyword"),
+    *(("n: int from -LEAST to most,", word, "keyword") for word in ("int", "from", "to")),
+    ("n: real to 1, k: bool", "to", "keyword"),
+    ("n: real from 0 to 1, from: bool", "1", "number"),
+    ("a with n = 1", "with", "keyword"),
+    ("not with or n == 1", "with", "plain"),
+    ("a.age", "age", "plain"),
     ('x "a # if"', '"a # if"', "string"),
     ('x # "a" if', '# "a" if', "comment"),
 ]

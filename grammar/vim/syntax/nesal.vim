@@ -8,9 +8,13 @@ syntax keyword nesalKeyword import network data const let for in if then else an
 syntax keyword nesalKeyword def property nextgroup=nesalFunction skipwhite
 syntax keyword nesalBoolean true false
 syntax match nesalFunction /\k\+/ contained
-syntax match nesalKeyword /\<\%(from\|to\)\ze\s*"/
-syntax match nesalType /\%(:\s*\)\@<=real\>/
-syntax match nesalBuiltin /\<\%(abs\|relu\|sum\|max\|min\|argmax\|argmin\|len\|range\|concat\|reshape\|all\|any\|sqrt\|exp\|log\|sin\|cos\|tanh\|sigmoid\|softsign\|floor\|round\|sign\|softmax\|iterate\|scan\)\ze\s*(/
+syntax match nesalKeyword /\<\%(from\|to\|as\)\ze\s*"/
+syntax match nesalKeyword /\<record\ze\s\+\k\+\s*{/
+syntax match nesalKeyword /\<with\ze\s\+\k\+\s*==\@!/
+syntax match nesalKeyword /\%(:\s*\%(real\|int\)\s\+\)\@<=\%(from\|to\)\>/
+syntax match nesalKeyword /\%(:\s*\%(real\|int\)\s\+from\>[^,]*\)\@<=\<to\>/
+syntax match nesalType /\%(:\s*\)\@<=\%(real\|int\|bool\)\>/
+syntax match nesalBuiltin /\<\%(abs\|relu\|sum\|max\|min\|argmax\|argmin\|len\|range\|concat\|reshape\|merge\|all\|any\|sqrt\|exp\|log\|sin\|cos\|tanh\|sigmoid\|softsign\|floor\|round\|sign\|softmax\|iterate\|scan\)\ze\s*(/
 syntax match nesalOperator /<->\|<-\|->\|[<>=!]=\|[-+*\/@<>=←→↔∧∨¬≤≥≠]/
 syntax match nesalNumber /\%(\<\d\+\.\?\d*\|\.\d\+\)\%([eE][-+]\?\d\+\)\?/
 syntax match nesalString /"[^"]*"/

@@ -11,11 +11,21 @@ from nesalc.networks.summary import Summary, TensorSummary, summarize
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("network", type=Path, metavar="NETWORK", help="an .onnx or .nnet file")
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    output.add_argument(
+        "--record",
+        nargs="?",
+        const="",
+        metavar="TABLE",
+        help="draft the record that the network takes, with the ranges and categories of a CSV file",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     """A network that cannot be imported whole is listed before its error, since the list shows where to cut it."""
+    if args.record is not None:
+        return _draft(args.network, Path(args.record) if args.record else None)
     summary = summarize(args.network)
     print(_json(summary) if args.format == "json" else "\n".join(_text(args.network, summary)), flush=True)
     if summary.fault is not None:
@@ -23,14 +33,26 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _draft(network: Path, table: Path | None) -> int:
+    from nesalc.report.diagnostics import print_diagnostics
+    from nesalc.semantics.drafts import draft_record
+
+    draft = draft_record(network, table)
+    print(draft.text, end="", flush=True)
+    print_diagnostics(draft.warnings)
+    return 0
+
+
 def _json(summary: Summary) -> str:
     groups = {"inputs": summary.inputs, "outputs": summary.outputs, "tensors": summary.inner}
     listed = {title: list(map(asdict, tensors)) for title, tensors in groups.items()}
-    return json.dumps({"version": 1, "opset": summary.opset, "weights": summary.weights, **listed}, indent=1)
+    sizes = {"weights": summary.weights, "trees": summary.trees}
+    return json.dumps({"version": 1, "opset": summary.opset, **sizes, **listed}, indent=1)
 
 
 def _text(path: Path, summary: Summary) -> Iterator[str]:
-    yield f"{path}: {summary.weights:,} weights, opset {summary.opset}"
+    trees = f"{summary.trees:,} tree{'s' * (summary.trees > 1)}, " if summary.trees else ""
+    yield f"{path}: {trees}{summary.weights:,} weights, opset {summary.opset}"
     groups = {
         "inputs": [_row(each, each.type or "") for each in summary.inputs],
         "outputs": [_row(each, each.type or "") for each in summary.outputs],

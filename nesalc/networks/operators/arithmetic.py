@@ -74,9 +74,13 @@ def power(base: Tensor, exponent: Fraction) -> Tensor:
     return apply("exp", logarithm * Exact.of(exponent)) + nonzero - Tensor.constant(1)
 
 
-def _on_floats(translate: Callable[[Operation], Value | Typed]) -> Callable[[Operation], Value | Typed]:
+def _on_floats(
+    translate: Callable[[Operation], Value | Typed], or_int64: bool = False
+) -> Callable[[Operation], Value | Typed]:
+    """Narrower whole numbers may well wrap around. Those of 64 bits count as unbounded, as floats do."""
+
     def checked(operation: Operation) -> Value | Typed:
-        if operation.dtype().kind != "f":
+        if operation.dtype().kind != "f" and not (or_int64 and operation.dtype() == np.int64):
             raise UnsupportedError(f"it is not supported on computed values of type {operation.dtype()}")
         return translate(operation)
 
@@ -166,13 +170,13 @@ def _multiply(operation: Operation) -> Value | Typed:
 
 
 OPERATORS = {
-    "Add": Operator(_on_floats(_total), "7; 13; 14", weights=(0, 1)),
+    "Add": Operator(_on_floats(_total, True), "7; 13; 14", weights=(0, 1)),
     "Div": Operator(_on_floats(_divide), "7; 13; 14", weights=(0, 1)),
     "Mean": Operator(_mean, "6; 8; 13"),
     "Mod": Operator(_on_floats(_remainder), "10 fmod?; 13; 28", constants=Constants.NONE),
-    "Mul": Operator(_on_floats(_multiply), "7; 13; 14", weights=(0, 1)),
-    "Neg": Operator(_on_floats(_negate), "6; 13"),
+    "Mul": Operator(_on_floats(_multiply, True), "7; 13; 14", weights=(0, 1)),
+    "Neg": Operator(_on_floats(_negate, True), "6; 13"),
     "Pow": Operator(_on_floats(_pow), "7; 12; 13; 15", constants=Constants.NONE),
-    "Sub": Operator(_on_floats(functools.partial(_total, negate_last=True)), "7; 13; 14", weights=(0, 1)),
+    "Sub": Operator(_on_floats(functools.partial(_total, negate_last=True), True), "7; 13; 14", weights=(0, 1)),
     "Sum": Operator(_total, "6; 8; 13"),
 }

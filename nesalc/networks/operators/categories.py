@@ -64,6 +64,8 @@ def _one_hot(operation: Operation) -> Typed:
 
 
 def _one_hot_encoder(operation: Operation) -> Typed:
+    if "cats_int64s" not in operation.attributes:
+        raise UnsupportedError("its categories must be numbers, or strings that come from an input")
     return Typed(equals(_whole_numbers(operation), np.array(operation.attributes["cats_int64s"]), True), _SINGLE)
 
 
@@ -122,6 +124,8 @@ OPERATORS = {
     "ArgMin": Operator(lambda operation: _extreme_position(operation, -1), _POSITION, constants=Constants.NONE),
     "Binarizer": Operator(_binarizer, "1 threshold", constants=Constants.NONE, domain=ML_DOMAIN),
     "LabelEncoder": Operator(_label_encoder, _LABELS, constants=Constants.NONE, domain=ML_DOMAIN),
-    "OneHot": Operator(_one_hot, "11 axis", constants=Constants.NONE),
-    "OneHotEncoder": Operator(_one_hot_encoder, "1 cats_int64s zeros?", constants=Constants.NONE, domain=ML_DOMAIN),
+    "OneHot": Operator(_one_hot, "11 axis; 28", constants=Constants.NONE),
+    "OneHotEncoder": Operator(
+        _one_hot_encoder, "1 cats_int64s cats_strings zeros?", constants=Constants.NONE, domain=ML_DOMAIN
+    ),
 }

@@ -1,7 +1,8 @@
 """Ensembles of decision trees. No real number is missing, so where a missing value would go does not matter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -114,6 +115,11 @@ def _part(trees: Trees, owners: Array, chosen: Array) -> Trees:
     return Trees(roots, *(each[is_kept] for each in (trees.feature, trees.number, trees.inclusive, below, above)))
 
 
+def tests_categories(attributes: Mapping[str, Any]) -> bool:
+    """Against some sets of whole numbers the runtime truncates a feature, so it agrees only on whole features."""
+    return "membership_values" in attributes or "BRANCH_EQ" in set(attributes["nodes_modes"])
+
+
 def _reader(operation: Operation) -> Callable[..., Array]:
     def read(name: str, dtype: type = np.int64) -> Array:
         given = operation.attributes
@@ -194,24 +200,31 @@ def _classifier(operation: Operation) -> list[Typed | None]:
     given, ensemble = operation.attributes, _by_identifiers(operation, "class")
     classes = len(given.get("classlabels_int64s") or given["classlabels_strings"])
     (leaves, owners, weights), transform = ensemble.votes, given.get("post_transform", "NONE")
-    if classes != 2 or len(np.unique(owners)) > 1:
-        return [
-            None,
-            Typed(_transformed(_with_base(operation, _totals(operation, ensemble, classes)), transform), _SINGLE),
-        ]
-    # The weights stand under one class, whichever it is, but their sum is the score of the second.
-    score = _totals(operation, replace(ensemble, votes=(leaves, 0 * owners, weights)), 1)
-    score = score + Tensor.constant(finite("base_values", np.append(0, _reader(operation)("base_values", float))[-1:]))
-    is_share = transform == "LOGISTIC" or (transform == "NONE" and bool((weights >= 0).all()))
-    score = apply("sigmoid", score) if transform == "LOGISTIC" else score
-    both = score * Exact.of([-1, 1]) + Tensor.constant([int(is_share), 0])
-    return [None, Typed(softmax(both) if transform == "SOFTMAX" else both, _SINGLE)]
+    bases = len(_reader(operation)("base_values", float))
+    if classes == 2 and not owners.any() and bases < 2 and transform != "SOFTMAX":
+        # The weights stand under the first class, but their sum is the score of the second.
+        score = _with_base(operation, _totals(operation, ensemble, 1))
+        is_share = transform == "LOGISTIC" or bool((weights >= 0).all())
+        score = apply("sigmoid", score) if transform == "LOGISTIC" else score
+        return [None, Typed(score * Exact.of([-1, 1]) + Tensor.constant([int(is_share), 0]), _SINGLE)]
+    # What the runtime does with two classes depends on whether the leaves reached have a weight for the second.
+    if classes == 2 and (bases or len(np.unique(leaves[owners == 1])) < (ensemble.mode == _LEAF).sum()):
+        raise UnsupportedError(
+            "the standard and ONNX Runtime give these scores of two classes different meanings",
+            "export the model's raw scores, as a regressor",
+        )
+    sums = _with_base(operation, _totals(operation, ensemble, classes))
+    return [None, Typed(_transformed(sums, transform), _SINGLE)]
 
 
 def _ensemble(operation: Operation) -> Tensor:
     given = operation.attributes
-    sums = _totals(operation, _by_positions(operation), given["n_targets"], given.get("aggregate_function", 1) == 0)
-    return _transformed(sums, ("NONE", "SOFTMAX", "LOGISTIC")[given.get("post_transform", 0)])
+    if given.get("post_transform"):
+        raise UnsupportedError(
+            "the standard and ONNX Runtime number the kinds of `post_transform` differently",
+            "export the model with version 3 of the opset `ai.onnx.ml`",
+        )
+    return _totals(operation, _by_positions(operation), given["n_targets"], given.get("aggregate_function", 1) == 0)
 
 
 def _older(prefix: str, own: str) -> str:
@@ -220,15 +233,14 @@ def _older(prefix: str, own: str) -> str:
         f"{prefix}_{n}" for n in ("ids", "nodeids", "treeids", "weights")
     ]
     tensors = [f"{name}_as_tensor" for name in ("base_values", "nodes_hitrates", "nodes_values", f"{prefix}_weights")]
-    return (
-        f"1 {own} base_values nodes_modes post_transform=NONE|SOFTMAX|LOGISTIC {' '.join(first)}; 3 {' '.join(tensors)}"
-    )
+    shared = "base_values nodes_modes post_transform=NONE|SOFTMAX|LOGISTIC"
+    return f"1 {own} {shared} {' '.join(first)}; 3 {' '.join(tensors)}; 5"
 
 
 _NEWER = (
     "5 aggregate_function=0|1 leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
     "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true nodes_modes nodes_splits "
-    "nodes_trueleafs nodes_truenodeids post_transform=0|1|2 tree_roots"
+    "nodes_trueleafs nodes_truenodeids post_transform tree_roots"
 )
 
 OPERATORS = {
