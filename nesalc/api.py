@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nesalc.bisection import Bracket, Range, Thresholds
-from nesalc.data.arrays import checked
 from nesalc.data.decimals import long_integers
 from nesalc.data.files import extension
 from nesalc.data.memo import forget_all
@@ -27,9 +26,11 @@ from nesalc.driver.provenance import Digest, Provenance
 from nesalc.driver.run import run_tasks
 from nesalc.driver.totals import parse_share
 from nesalc.emit import Emitted, emit
+from nesalc.ir.exact import Array
 from nesalc.ranges.result import Extent
 from nesalc.ranges.run import DEFAULT_TOLERANCE, Ranges
 from nesalc.report.notebook import Report
+from nesalc.rules.data import DataSource
 from nesalc.semantics import Source
 from nesalc.semantics.options import Measure
 from nesalc.training import require_torch
@@ -155,8 +156,8 @@ def bound(
 def repair(
     *files: FilePath,
     fix: str,
-    inputs: ArrayLike,
-    labels: ArrayLike | None = None,
+    inputs: ArrayLike | FilePath,
+    labels: ArrayLike | FilePath | None = None,
     layers: str | Sequence[str] = (),
     out: FilePath | None = None,
     source: str | None = None,
@@ -171,12 +172,12 @@ def repair(
 ) -> Repair:
     """Change the weights of the network `fix` until every property is proved, as `nesalc repair` does."""
     require_torch("repair")
-    from nesalc.rules.data import Dataset
     from nesalc.training.repairing import Repairer, Request
 
     options = _engine_options(timeout, jobs, device, certify)
-    rows, wanted = (None if each is None else Dataset(checked(np.asarray(each), None)) for each in (inputs, labels))
-    assert rows is not None
+    # A data frame keeps the names of its columns.
+    rows = _data(inputs.to_records(index=False) if hasattr(inputs, "to_records") else inputs)
+    wanted = None if labels is None else _data(labels)
     with _given(files[0] if files else None, source, None, models, arrays, defines, only) as given:
         programs = [given.source, *(Source.read(Path(each)) for each in files[1:])]
         chosen = (layers,) if isinstance(layers, str) else tuple(layers)
@@ -218,6 +219,10 @@ def emit_files(
     """The files that `nesalc emit` would write, by name, and its warnings."""
     with _given(file, source, network, models, arrays, defines, only) as given:
         return emit(given.load().instances, target)
+
+
+def _data(given: ArrayLike | FilePath) -> DataSource | Array:
+    return DataSource.parse(os.fspath(given)) if isinstance(given, str | os.PathLike) else np.asarray(given)
 
 
 def _engine_options(timeout: float | None, jobs: int | None, device: str, certify: bool) -> RunOptions:

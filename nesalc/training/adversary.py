@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.linalg import lsqr
 
 from nesalc.analysis.simplify import simplify
 from nesalc.engine.problem import Problem
 from nesalc.ir import graph, logic
-from nesalc.ir.box import split_box
+from nesalc.ir.box import input_rows, split_box
 from nesalc.ir.nodes import FALSE, And, Atom, Conv, Dense, Formula, Input, Term
 from nesalc.ir.query import Query
+from nesalc.ir.tensor import Tensor as Value
 from nesalc.training.interpreter import FAR, Interpreter, Trainable, Weights
 from nesalc.training.maps import Tensor, tensor_like
 
@@ -28,6 +31,7 @@ class Failure:
     def __init__(self, formula: Formula, inputs: tuple[Input, ...], like: Tensor, trainable: Trainable) -> None:
         self.formula, self._inputs = formula, inputs
         self._interpreter = Interpreter([formula], like, trainable)
+        self.can_change = formula in self._interpreter.moving
 
     def margins(self, points: Tensor, weights: Weights | None) -> tuple[Tensor, Tensor]:
         """Graded and trainable, as in `Margin`: negative at a counterexample."""
@@ -56,7 +60,14 @@ class Adversary:
 
     def __init__(self, query: Query, fixed: Formula, failure: Failure, like: Tensor) -> None:
         self.query, self.failure, self._like = query, failure, like
-        self.fixed = simplify(fixed)
+        # `points` makes each category one-hot. Solved for one variable, its equation would make that category rare.
+        sums = (
+            logic.equal(Value(each, each.shape).sum().node, Value.constant(1).node)
+            for each in query.inputs
+            if each.one_hot
+        )
+        implied = {part for each in sums for part in logic.conjuncts(each)}
+        self.fixed = simplify(logic.conjoin(part for part in logic.conjuncts(fixed) if part not in implied))
         self.problem = None if self.fixed == FALSE else Problem.of(query, self.fixed)
 
     @cached_property
@@ -79,7 +90,23 @@ class Adversary:
         (interpreter, lower, upper), substitution = self._placement, self.problem.substitution
         points = interpreter({substitution.variables: variables})[substitution.inputs]
         points = points.expand(-1, variables.shape[1])
-        return points.clamp(lower, upper) if self.query.inputs else points
+        if not (inputs := self.query.inputs):
+            return points
+        points = points.clamp(lower, upper)
+        if not any(each.whole for each in inputs):
+            return points
+        parts = (split(each, inputs).values() for each in (points.detach(), lower, upper))
+        return torch.cat(list(map(_valid, inputs, *parts))) + (points - points.detach())
+
+    def variables_near(self, point: Tensor) -> Tensor:
+        """Those that give this point, or one close to it."""
+        assert self.problem is not None
+        substitution, (lower, upper) = self.problem.substitution, self.box
+        if substitution.inputs != substitution.variables:
+            matrix, offset = input_rows(substitution.inputs, (substitution.variables,))
+            sparse = coo_array((matrix.values.floats, (matrix.rows, matrix.columns)), (matrix.height, matrix.width))
+            point = tensor_like(lsqr(sparse, point[:, 0].cpu().numpy() - offset.floats)[0][:, None], point)
+        return point.clamp(lower, upper)
 
     @cached_property
     def _conditions(self) -> tuple[Interpreter, Formula]:
@@ -137,6 +164,13 @@ class Adversary:
             momentum = 0.6 * momentum + gradient / (gradient.abs().sum(0) + 1e-30)
             variables = (variables.detach() - strides * 0.03 ** (step / steps) * momentum.sign()).clamp(lower, upper)
         return best, least
+
+
+def _valid(declared: Input, values: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
+    if declared.one_hot:
+        chosen = (values + 2 * (lower > 0) - 2 * (upper < 1)).argmax(0, keepdim=True)
+        return torch.zeros_like(values).scatter(0, chosen, 1)
+    return values.round().clamp(lower.ceil(), upper.floor()) if declared.whole else values
 
 
 def _gradient(aim: Tensor, variables: Tensor) -> Tensor | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,6 +18,11 @@ from nesalc.training.result import Cost
 _HELD_OUT = 0.2
 _MOST_HELD_OUT = 5000
 _NEAR_TIES = 0.05  # The share of the rows whose decision is so close that its lead sets the scale of a change.
+_RIVAL_READING = 0.75  # Of the usual lead at one end of the outputs, for the other end to be kept too.
+_LEAD_WEIGHT = 2  # Beside the outputs'.
+_MIXTURES = 3  # For each row.
+_MIXED_SHARE = 0.35  # Of a mixture's elements.
+_IN_VIEW = 4  # Times the rows that a cycle draws.
 _OUTPUT_WEIGHT = 0.1  # Beside the labels'.
 
 
@@ -58,6 +64,9 @@ class Labels:
         readings = [Labels(values[:, 0].astype(int), sign) for sign in (1, -1)]
         return max(readings, key=lambda each: each.score(outputs, slice(None)))
 
+    def at(self, rows: Array) -> Labels:
+        return replace(self, values=self.values[rows])
+
     def score(self, outputs: Array, rows: Array | slice) -> float:
         """Accuracy, or else the root of the mean squared error."""
         if not self.are_classes:
@@ -72,39 +81,73 @@ def _are_shares(outputs: Array) -> bool:
 
 
 class Fidelity:
-    def __init__(self, before: Array, labels: Labels | None) -> None:
-        """`before` is the original's outputs [rows, outputs]."""
-        self._before, self._labels, self._are_shares = torch.tensor(before.T), labels, _are_shares(before)
+    """The loss that holds a network to what it did. Points and outputs are columns."""
+
+    def __init__(
+        self,
+        points: Tensor,
+        original: Callable[[Tensor], Tensor],
+        labels: Labels | None,
+        random: torch.Generator,
+        drawn: int,
+    ) -> None:
+        """About so many rows are drawn between two calls of `focus`."""
+        self._in_view = _IN_VIEW * drawn
+        self._labels, self._random, self._given = labels, random, points.shape[1]
+        self.points = points if labels is not None else torch.cat([points, _mixtures(points, self._in_view, random)], 1)
+        self._before = original(self.points).nan_to_num(0, 0, 0)
+        before = self._before[:, : self._given].numpy().T
+        self._are_shares, self._chances = _are_shares(before), torch.ones(self.points.shape[1])
         self.scale = float(before.std(axis=0).mean()) or float(abs(before).mean()) or 1.0
+        self._decisions: dict[int, float] = {}
         self._close = self.scale
         if before.shape[1] > 1:
+            # Training has set the decision apart from its rivals, which tells whether the highest or the lowest wins.
             ranked = np.sort(before, axis=1)
-            leads = np.concatenate([ranked[:, 1] - ranked[:, 0], ranked[:, -1] - ranked[:, -2]])
-            self._close = float(np.clip(np.quantile(leads, _NEAR_TIES), 1e-3 * self.scale, self.scale))
+            leads = {1: ranked[:, -1] - ranked[:, -2], -1: ranked[:, 1] - ranked[:, 0]}
+            usual = {sign: float(np.median(each)) for sign, each in leads.items()}
+            clearer = max(usual, key=usual.__getitem__)
+            self._decisions = {clearer: 1.0}
+            if before.shape[1] > 2 and usual[-clearer] > _RIVAL_READING * usual[clearer]:
+                self._decisions[-clearer] = 0.5
+            self._close = float(np.clip(np.quantile(leads[clearer], _NEAR_TIES), 1e-3 * self.scale, self.scale))
+
+    def draw(self, count: int) -> Tensor:
+        return torch.multinomial(self._chances, count, replacement=True, generator=self._random)
+
+    def focus(self, changed: Callable[[Tensor], Tensor]) -> None:
+        """From now on, draw half of the rows by what they have lost."""
+        if self._labels is None:
+            rows = torch.randperm(len(self._chances), generator=self._random)[: self._in_view]
+            losses = self._losses(changed(self.points[:, rows]), rows).nan_to_num(0, 0, 0)
+            self._chances.zero_()[rows] = 1 + losses.clamp(min=0) / (losses.abs().mean() + 1e-30)
 
     def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
-        """Of outputs [outputs, rows]. It grows only as their distance, so that rows which must change can."""
-        change = outputs - self._before[:, rows]
-        kept = _soft_size(change / self.scale)
-        if self._labels is not None:
-            return _OUTPUT_WEIGHT * kept + self._against_labels(outputs, rows)
-        if len(outputs) == 1:
-            return kept
-        return kept + sum(self._lost_leads(sign * outputs, sign * self._before[:, rows]) for sign in (1, -1))
+        """It grows only as the outputs' distance, so that rows which must change can."""
+        if self._labels is None:
+            return self._losses(outputs, rows).mean()
+        kept = _soft_size((outputs - self._before[:, rows]) / self.scale).mean()
+        return _OUTPUT_WEIGHT * kept + self._against_labels(outputs, rows)
+
+    def _losses(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        before = self._before[:, rows]
+        losses = _soft_size((outputs - before) / self.scale)
+        for sign, weight in self._decisions.items():
+            losses = losses + _LEAD_WEIGHT * weight * self._lost_leads(sign * outputs, sign * before)
+        return losses
 
     def _lost_leads(self, outputs: Tensor, before: Tensor) -> Tensor:
         """How much of its lead over each rival the original's winner has lost, where little is left."""
-        winners = before.argmax(0, keepdim=True)
+        winners = before.max(0, keepdim=True).indices
         lead, earlier = outputs.gather(0, winners) - outputs, before.gather(0, winners) - before
-        lost = torch.relu(earlier.clamp(max=self._close) - lead).sum(0) / self._close
-        return torch.log1p(lost).mean()
+        return torch.log1p(torch.relu(earlier.clamp(max=self._close) - lead).sum(0) / self._close)
 
     def _against_labels(self, outputs: Tensor, rows: Tensor) -> Tensor:
         labels = self._labels
         assert labels is not None
         wanted = torch.tensor(labels.values[rows.numpy()])
         if not labels.are_classes:
-            return _soft_size((outputs - wanted.T) / self.scale)
+            return _soft_size((outputs - wanted.T) / self.scale).mean()
         if len(outputs) == 1:
             outputs = torch.cat([2 * labels.threshold - outputs, outputs])
         logits = outputs.clamp(min=1e-9).log() if self._are_shares else outputs * max(1.0, 1 / self.scale)
@@ -112,7 +155,14 @@ class Fidelity:
 
 
 def _soft_size(values: Tensor) -> Tensor:
-    return (values.square().mean(0) + 1e-4).sqrt().mean()
+    return (values.square().mean(0) + 1e-4).sqrt() - 1e-2
+
+
+def _mixtures(points: Tensor, most: int, random: torch.Generator) -> Tensor:
+    """Rows with some elements of other rows. The original labels them, and they keep the rest from being overfitted."""
+    count = min(_MIXTURES * points.shape[1], most)
+    own, other = points[:, torch.randint(points.shape[1], (2, count), generator=random)].unbind(1)
+    return torch.where(torch.rand(own.shape, generator=random) < _MIXED_SHARE, other, own)
 
 
 def cost(before: Array, after: Array, labels: Labels | None, rows: Array) -> Cost:

@@ -9,7 +9,7 @@ from nesalc.driver.options import LoadOptions
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.report.repairs import render_repair, render_repair_json, render_round
 from nesalc.report.style import Paint
-from nesalc.rules.data import DataSource, Split
+from nesalc.rules.data import DataSource
 from nesalc.semantics import Source
 from nesalc.training import require_torch
 
@@ -38,10 +38,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_torch("repair")
-    programs, (inputs, labels) = list(map(Source.read, args.files)), Split(args.inputs, args.labels).load()
+    programs = list(map(Source.read, args.files))
     from nesalc.training.repairing import Repairer, Request
 
-    request = Request(programs, args.fix, inputs, labels, args.layers, args.output)
+    request = Request(programs, args.fix, args.inputs, args.labels, args.layers, args.output)
     repairer = Repairer(request, LoadOptions(dict(args.defines), args.only), options.engine_options(args))
     repair = repairer.run(lambda each: print(render_round(each), file=sys.stderr, flush=True))
     print_diagnostics(repair.warnings)
