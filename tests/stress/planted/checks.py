@@ -24,6 +24,7 @@ from tests.stress.planted.bounds import WrongError, check_circuits, check_graph
 from tests.stress.planted.guidance import guided
 
 PROVED_AWAY = "the counterexample was proved away"
+ACCEPTED = "the auditor accepted a certificate"
 _CERTIFY_SECONDS = 10  # For each unit of work.
 
 
@@ -74,7 +75,7 @@ def _certify(planted, amount):
             if "a fault in nesalc" not in str(refusal):
                 return 0
             raise WrongError(str(refusal)) from None
-    raise WrongError("the auditor accepted a certificate")
+    raise WrongError(ACCEPTED)
 
 
 @np.errstate(all="ignore")

@@ -155,3 +155,29 @@ ERRORS = [
           "for peak in (crest, crest + math.pi):", "for peak in (crest,):", **with_only("sin", "cos")),
 ]
 # fmt: on
+
+# The faults by which 0.1.0 proved false properties, as they would read today. `ERRORS` has its underflows and its
+# trust in HiGHS.
+# fmt: off
+MENDED = [
+    error("bounds/condense.py", "a stable curve is taken for a ReLU",
+          "(below.slope + above.slope) / 2, (below.offset + above.offset) / 2",
+          "0 * below.slope + (lower >= 0), 0 * below.offset", **with_only("sigmoid", "max")),
+    error("analysis/interval.py", "a weight's sign is read from its float",
+          "node.weight.signed_floats", "node.weight.floats", is_extreme=True),
+    error("bounds/circuit.py", "a weight too small for a float is zero",
+          "Matrix(node.weight.signed_floats)", "Matrix(node.weight.floats)", is_extreme=True),
+    error("engine/implied.py", "a norm's signs are read from floats",
+          "(matrix.values.signs() > 0).all()", "(matrix.values.floats >= 0).all()",
+          is_extreme=True, assumptions=["diamond"]),
+    error("engine/problem.py", "a variable that is read faintly is idle",
+          "term.terms[place][0].columns if",
+          "term.terms[place][0].columns[term.terms[place][0].values.floats != 0] if",
+          "together", is_extreme=True, assumptions=["open"]),
+    error("bounds/circuit.py", "a difference ignores its twin",
+          "self.operator is None or self.twin is None:", "self.operator is None or self.twin != -1:",
+          "boxes of twins", has_twins=True),
+    error("floats/rounding.py", "a NaN closes a branch",
+          "values[~usable] = -np.inf", "values[values != values] = np.inf", "together", is_extreme=True),
+]
+# fmt: on

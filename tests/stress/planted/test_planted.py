@@ -3,10 +3,10 @@ import pytest
 
 from nesalc import ops
 from nesalc.engine.strategy import SEARCHES
-from tests.stress.planted import seeding
+from tests.stress.planted import certified, seeding
 from tests.stress.planted.__main__ import main
 from tests.stress.planted.checks import CHECKS, PROVED_AWAY
-from tests.stress.planted.errors import ERRORS
+from tests.stress.planted.errors import ERRORS, MENDED
 from tests.stress.planted.planting import FEWEST_NEURONS, HAIR, MOST_NEURONS, plant
 from tests.stress.planted.steps import Operator, as_fraction, in_order
 from tests.stress.planted.trial import run_trial
@@ -39,6 +39,17 @@ def test_every_operator_occurs_and_each_goal_is_broken_by_a_hair():
 def test_a_seeded_error_is_noticed(file):
     error = next(each for each in ERRORS if each.file == file)
     assert seeding.first_notice(error._replace(wishes={"neurons": 60} | error.wishes), range(40))
+
+
+@pytest.mark.parametrize("error", [MENDED[0], next(e for e in ERRORS if e.file == "ops/piecewise.py")], ids=["a", "b"])
+def test_a_seeded_error_gets_no_certificate(error):
+    error = error._replace(wishes={"neurons": 60} | error.wishes)
+    assert certified.certified_seeds(error, [seeding.first_notice(error, range(40)).seed], amount=0.02) == []
+
+
+def test_a_lenient_auditor_would_be_noticed(monkeypatch):
+    monkeypatch.setattr("nesalc.audit.bound._lower_bound", lambda values: values + 1)
+    assert certified.certified_seeds(MENDED[0]._replace(wishes={"neurons": 60}), [1]) == [1]
 
 
 def test_the_command_counts_its_cases(capsys):

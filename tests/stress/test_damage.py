@@ -1,4 +1,4 @@
-from tests.audit.damage import run
+from tests.stress.damage import run
 
 
 def test_no_damaged_certificate_proves_a_false_instance():

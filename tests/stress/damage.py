@@ -110,7 +110,7 @@ def run(trials, seeds):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.audit.damage", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.stress.damage", description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--networks", type=int, default=4, help="for each route")
     args = parser.parse_args()
