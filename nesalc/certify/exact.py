@@ -13,10 +13,10 @@ from nesalc.audit.exact import ONE, Choice, Fact, Row, Theory, lemma
 from nesalc.audit.operators import INCREASING
 from nesalc.audit.records import Record
 from nesalc.certify.script import Attempt, Script, as_read, stored_rationals
-from nesalc.certify.simplex import Conflict, Number, Simplex
 from nesalc.ir.build import MUL, SQUARE
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Formula, Op
+from nesalc.lp.rational import Conflict, Number, Simplex
 
 _DEEPEST = 250  # Python's stack holds up to three frames for each level.
 _PRODUCT_DEPTH = 20  # What a plane on a product counts as, since ever more of them may get nowhere.

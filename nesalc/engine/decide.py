@@ -15,6 +15,7 @@ from nesalc.engine.cases import regions_of
 from nesalc.engine.discrete.route import cell_steps, has_jumps
 from nesalc.engine.discrete.whole import Counted, rounded
 from nesalc.engine.frontier import TOO_CLOSE
+from nesalc.engine.logic.route import logic_steps
 from nesalc.engine.problem import Problem
 from nesalc.engine.steps import NO_PROGRESS, Open, Proved, Refuted, Step
 from nesalc.engine.strategy import Options, Strategy
@@ -78,6 +79,10 @@ class _Decision:
         applied = (term for term in terms if isinstance(term, Apply))
         is_tiny = sum(t.size * (len(t.op.trees.feature) if t.op.trees else 1) for t in applied) <= _TINY_NEURONS
         steps = self._all_regions(formula)
+        if self._options.only == "logic":
+            return logic_steps(self._query, formula, self._budget, is_alone=True)
+        if self._options.only is None:
+            steps = _race(steps, logic_steps(self._query, formula, self._budget))
         if len({term.condition for term in terms if isinstance(term, Select)}) > _MANY_CONDITIONS:
             (arithmetic,) = graph.rewrite([formula], without_selects)
             return self._with_fallback(formula, _race(self._all_regions(arithmetic), steps), always=True)

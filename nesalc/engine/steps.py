@@ -27,3 +27,4 @@ class Open:
 
 
 Step = Proved | Refuted | Open
+NO_USE = Open(failure="")  # A route leaves the race, and the others say why nothing more would help.

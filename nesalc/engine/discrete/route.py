@@ -11,7 +11,7 @@ from nesalc.engine.discrete.cells import CellSearch
 from nesalc.engine.discrete.leaves import TooManyLeavesError
 from nesalc.engine.discrete.lifting import Lifting, problem_of
 from nesalc.engine.discrete.mutation import Mutation
-from nesalc.engine.steps import Open, Proved, Step
+from nesalc.engine.steps import NO_USE, Open, Proved, Step
 from nesalc.engine.strategy import UNBOUNDED, Options
 from nesalc.ir import build, graph
 from nesalc.ir.nodes import Apply, Formula, Input
@@ -23,7 +23,6 @@ _SOME_VARIABLES = 24
 _MOST_BITS = 400  # With more variables, it takes whole ones that so many halvings would fix.
 _WORK_TO_LIFT = 0.01
 _SHORTEST_TURN, _LONGEST_TURN = 0.02, 0.5
-_NO_USE = Open(failure="")
 _LOG = logging.getLogger(__name__)
 
 
@@ -49,7 +48,7 @@ def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, 
         yield Proved("an empty box")
         return
     if is_for_ties and not len(lifting.ties):
-        yield _NO_USE
+        yield NO_USE
     attack = Mutation(problem, lifting, options.attack)
     search, start = CellSearch(lifting, attack), work.spent()
     while True:
@@ -59,7 +58,7 @@ def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, 
         if not search.is_bounded:
             yield Open(failure=UNBOUNDED)
         if not (is_alone or _pays(lifting, is_for_ties)):
-            yield _NO_USE
+            yield NO_USE
 
 
 def _pays(lifting: Lifting, is_for_ties: bool) -> bool:

@@ -3,9 +3,22 @@
 import math
 from collections.abc import Generator
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from nesalc.audit.exact import ONE, Form, Row
+# The coefficient of each unknown that has one, and the constant term under `ONE`.
+Form = dict[int, Fraction]
+ONE = -1
+
+
+class Row(Protocol):
+    """The form is below zero (`strict`) or at most zero. Rows compare by identity."""
+
+    @property
+    def form(self) -> Form: ...
+
+    @property
+    def strict(self) -> bool: ...
+
 
 # The first number plus the second times an infinitesimal, which stands for strictness. Tuples compare as these do.
 Number = tuple[Fraction, Fraction]
@@ -35,6 +48,7 @@ class Simplex:
     def __init__(self, unknowns: int) -> None:
         """Variables are the unknowns, and after them a slack for each linear form that has occurred."""
         self._unknowns = unknowns
+        self.effort = 0  # Entries of equations that it has gone through.
         self._slacks: dict[frozenset[tuple[int, Fraction]], int] = {}
         self._places: dict[Row, tuple[int, Fraction]] = {}
         # For each basic variable, whole coefficients of an equation that sums to zero. Its own is negative.
@@ -65,11 +79,19 @@ class Simplex:
                 total = _plus(total, _times(factor, self._values[variable]))
         return total
 
+    def solution(self) -> dict[int, Fraction]:
+        """After `solve`: the unknowns' values, with the infinitesimal small enough for every row."""
+        step = Fraction(1)
+        for (variable, side), limit in self._limits.items():
+            room, rate = _plus(limit.value, _times(-side, self._values.get(variable, _ZERO)))
+            step = min(step, room / -rate) if rate < 0 else step
+        return {each: value + step * rate for each, (value, rate) in self._values.items() if each < self._unknowns}
+
     def limits_of(self, form: Form) -> list[Fraction]:
         """The values at which rows that have been assumed limit the form."""
         if form.keys() <= {ONE}:
             return []
-        variable, factor = self._place(Row(form))
+        variable, factor = self._place_of(form)
         limits = ((side, self._limits.get((variable, side))) for side in (1, -1))
         return [factor * side * limit.value[0] + form.get(ONE, 0) for side, limit in limits if limit is not None]
 
@@ -91,13 +113,16 @@ class Simplex:
         return None
 
     def _place(self, row: Row) -> tuple[int, Fraction]:
-        """The variable of which the row's linear part is a multiple, and that multiple."""
         if row not in self._places:
-            variable = min(row.form.keys() - {ONE})
-            factor = row.form[variable]
-            form = {each: value / factor for each, value in row.form.items() if each != ONE}
-            self._places[row] = variable if len(form) == 1 else self._slack(form), factor
+            self._places[row] = self._place_of(row.form)
         return self._places[row]
+
+    def _place_of(self, form: Form) -> tuple[int, Fraction]:
+        """The variable of which the form's linear part is a multiple, and that multiple."""
+        variable = min(form.keys() - {ONE})
+        factor = form[variable]
+        unit = {each: value / factor for each, value in form.items() if each != ONE}
+        return variable if len(unit) == 1 else self._slack(unit), factor
 
     def _slack(self, form: Form) -> int:
         key = frozenset(form.items())
@@ -120,8 +145,10 @@ class Simplex:
 
     def _move(self, variable: int, value: Number) -> None:
         change = _plus(value, _times(-1, self._values.get(variable, _ZERO)))
+        self.effort += len(self._equations) // 8
         for basic, equation in self._equations.items():
             if variable in equation:
+                self.effort += 20
                 rate = Fraction(equation[variable], -equation[basic])
                 self._values[basic] = _plus(self._values.get(basic, _ZERO), _times(rate, change))
         self._values[variable] = value
@@ -129,6 +156,7 @@ class Simplex:
     def solve(self) -> Generator[None, None, Conflict | None]:
         """Find values that meet every row. It yields after each pivot. Bland's rule keeps it from cycling."""
         while True:
+            self.effort += 10 * len(self._equations)
             broken = ((basic, side) for basic in sorted(self._equations) for side in (1, -1))
             basic, side = next((each for each in broken if self._exceeds(*each)), (0, 0))
             if not side:
@@ -154,6 +182,7 @@ class Simplex:
         for basic, other in self._equations.items():
             if entering in other:
                 self._equations[basic] = _eliminated(other, entering, equation)
+                self.effort += len(other) * (1 + equation[entering].bit_length() // 64)
         self._equations[entering] = equation
 
 

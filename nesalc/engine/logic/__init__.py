@@ -1,0 +1,1 @@
+"""Formulas as clauses over linear rows, decided in rationals by propagation and by learning from conflicts."""
