@@ -31,7 +31,7 @@ class Window:
         stages = circuit.stages[: index + 1]
         read = [np.zeros(stage.results, bool) for stage in stages]
         read[index][neurons], read[0][:] = True, keeps_variables
-        results, elements = [], []
+        results, elements = list[Array](), list[Array]()
         for stage, mask, shapes in list(zip(stages, read, circuit.image_shapes, strict=False))[::-1]:
             results.insert(0, np.flatnonzero(_boxed(mask, shapes)))
             elements.insert(0, stage.elements_of(results[0]))
@@ -68,7 +68,7 @@ def _boxed(mask: Array, shapes: set[tuple[int, int, int]]) -> Array:
         return mask
     if len(shapes) > 1 or math.prod(shape := next(iter(shapes))) != len(mask):
         return np.ones_like(mask)
-    pixels, boxed = mask.reshape(shape).any(axis=0), np.zeros(shape, bool)
+    pixels, boxed = np.asarray(mask.reshape(shape).any(axis=0)), np.zeros(shape, bool)
     rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
     boxed[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = True
     return boxed.ravel()

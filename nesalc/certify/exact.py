@@ -36,7 +36,7 @@ class _Split:
     options: list[_Proof]
 
 
-_Proof = _Lemma | _Split | Conflict
+_Proof = _Lemma | _Split | Conflict[Row]
 # Returns a proof and the facts that it needs, or None if there is none.
 _Search = Generator[None, None, tuple[_Proof, set[Fact]] | None]
 
@@ -62,7 +62,7 @@ def prove_exactly(formula: Formula) -> Attempt:
 
 class _ExactSearch:
     def __init__(self, theory: Theory) -> None:
-        self._theory, self._simplex = theory, Simplex(theory.unknowns)
+        self._theory, self._simplex = theory, Simplex[Row](theory.unknowns)
 
     def refute(self, added: list[Fact], earlier: list[Fact], defined: frozenset[int], depth: int) -> _Search:
         simplex, conflict = self._simplex, None

@@ -115,7 +115,7 @@ def _circuit(model: Model, ball: BallRow | None) -> Circuit:
         links = tuple(Link(source, _map(link)) for source, link in stage.links)
         operator = None if stage.op is None else ops.primitive(stage.op)
         stages.append(Stage(links, stage.bias, operator, originals=stage.originals))
-    return Circuit(tuple(stages), ball=ball and ball.for_engine(model.stages[0].size))
+    return Circuit(tuple(stages), ball=None if ball is None else ball.for_engine(model.stages[0].size))
 
 
 def _map(link: Map) -> maps.LinearMap:

@@ -80,9 +80,9 @@ class _Decision:
         is_tiny = sum(t.size * (len(t.op.trees.feature) if t.op.trees else 1) for t in applied) <= _TINY_NEURONS
         steps = self._all_regions(formula)
         if self._options.only == "logic":
-            return logic_steps(self._query, formula, self._budget, is_alone=True)
+            return logic_steps(self._query, formula, self._options, self._budget)
         if self._options.only is None:
-            steps = _race(steps, logic_steps(self._query, formula, self._budget))
+            steps = _race(steps, logic_steps(self._query, formula, self._options, self._budget))
         if len({term.condition for term in terms if isinstance(term, Select)}) > _MANY_CONDITIONS:
             (arithmetic,) = graph.rewrite([formula], without_selects)
             return self._with_fallback(formula, _race(self._all_regions(arithmetic), steps), always=True)

@@ -23,7 +23,7 @@ from nesalc.floats.rounding import Bounds
 from nesalc.outcome import Budget, Progress
 
 UNBOUNDED = "an input is unbounded"
-SEARCHES = ("boxes", "boxes of twins", "neurons", "tightening", "linear programs", "cells")
+SEARCHES = ("boxes", "boxes of twins", "neurons", "tightening", "linear programs", "cells", "logic")
 
 _FEW_VARIABLES = 8  # Up to here, splitting the box is the best search.
 _SOME_VARIABLES = 24  # Up to here, it is worth a try.

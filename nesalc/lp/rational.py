@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator
 from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 # The coefficient of each unknown that has one, and the constant term under `ONE`.
 Form = dict[int, Fraction]
@@ -22,17 +22,18 @@ class Row(Protocol):
 
 # The first number plus the second times an infinitesimal, which stands for strictness. Tuples compare as these do.
 Number = tuple[Fraction, Fraction]
+R = TypeVar("R", bound=Row)
 # Multipliers under which the rows add up to a contradiction.
-Conflict = dict[Row, Fraction]
+Conflict = dict[R, Fraction]
 
 _ZERO: Number = Fraction(0), Fraction(0)
 
 
-class _Limit(NamedTuple):
+class _Limit(NamedTuple, Generic[R]):
     """`side * variable` is at most `value`, which is the row divided by `scale`."""
 
     value: Number
-    row: Row
+    row: R
     scale: Fraction
 
 
@@ -44,7 +45,7 @@ def _plus(left: Number, right: Number) -> Number:
     return left[0] + right[0], left[1] + right[1]
 
 
-class Simplex:
+class Simplex(Generic[R]):
     def __init__(self, unknowns: int) -> None:
         """Variables are the unknowns, and after them a slack for each linear form that has occurred."""
         self._unknowns = unknowns
@@ -54,8 +55,8 @@ class Simplex:
         # For each basic variable, whole coefficients of an equation that sums to zero. Its own is negative.
         self._equations: dict[int, dict[int, int]] = {}
         self._values: dict[int, Number] = {}
-        self._limits: dict[tuple[int, int], _Limit] = {}  # By variable and side.
-        self._trail: list[tuple[tuple[int, int], _Limit | None]] = []
+        self._limits: dict[tuple[int, int], _Limit[R]] = {}  # By variable and side.
+        self._trail: list[tuple[tuple[int, int], _Limit[R] | None]] = []
 
     def mark(self) -> int:
         return len(self._trail)
@@ -95,7 +96,7 @@ class Simplex:
         limits = ((side, self._limits.get((variable, side))) for side in (1, -1))
         return [factor * side * limit.value[0] + form.get(ONE, 0) for side, limit in limits if limit is not None]
 
-    def assume(self, row: Row) -> Conflict | None:
+    def assume(self, row: R) -> Conflict[R] | None:
         if row.form.keys() <= {ONE}:
             return None if self.satisfies(row) else {row: Fraction(1)}
         variable, factor = self._place(row)
@@ -153,7 +154,7 @@ class Simplex:
                 self._values[basic] = _plus(self._values.get(basic, _ZERO), _times(rate, change))
         self._values[variable] = value
 
-    def solve(self) -> Generator[None, None, Conflict | None]:
+    def solve(self) -> Generator[None, None, Conflict[R] | None]:
         """Find values that meet every row. It yields after each pivot. Bland's rule keeps it from cycling."""
         while True:
             self.effort += 10 * len(self._equations)

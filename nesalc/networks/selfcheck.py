@@ -18,6 +18,7 @@ from nesalc.ir.tensor import Tensor
 from nesalc.networks import runtime
 from nesalc.networks.model import Model
 from nesalc.networks.operators.operation import Typed
+from nesalc.networks.operators.trees import tests_categories
 from nesalc.networks.specimens import kind_of, on_own_operands
 from nesalc.networks.translate import Step
 from nesalc.networks.trials import TOLERANCES, Trial, run_trials
@@ -84,7 +85,7 @@ def _check_alone(model: Model, steps: Sequence[Step], single: bool) -> None:
 
 def _check_in_place(model: Model, steps: Sequence[Step], given: Mapping[Input, Array], single: bool) -> None:
     steps = [step for step in steps if any(each.known is None for each in step.operands.values())]
-    steps = [step for step in steps if not step.saturating_weights]
+    steps = [step for step in steps if not (step.saturating_weights or tests_categories(step.nodes[0]))]
     tensors = [each.value for step in steps for each in (*step.operands.values(), *step.results.values())]
     values = evaluate([each.node for each in tensors if isinstance(each, Tensor)], given)
 

@@ -82,7 +82,7 @@ def _trial(model: Model, step: Step, small: bool, random: np.random.Generator) -
                 samples[name] = _random_values(operands[name], random)
                 if step.nodes[0].op_type in _LOOK_UPS and name == step.nodes[0].input[1]:
                     samples[name] = abs(samples[name]) % _choices(step.nodes[0], operands)
-                elif step.nodes[0].op_type.startswith("TreeEnsemble") and tests_categories(attributes(step.nodes[0])):
+                elif tests_categories(step.nodes[0]):
                     samples[name] = np.rint(samples[name])
     return Trial(model, replace(step, operands=operands), samples)
 

@@ -80,7 +80,7 @@ class _McCormick(Relaxation):
     def _flattest(self, side: Array | int) -> Array:
         """The t that gives the least slopes, which pass on the least of what was lost before."""
         (x, y), (x_radius, y_radius) = self._middles, self._radii
-        t = -(y * x_radius + side * x * y_radius) / (2 * self.instability() + self.arrays.precision.tiny)
+        t: Array = -(y * x_radius + side * x * y_radius) / (2 * self.instability() + self.arrays.precision.tiny)
         return t.clip(-1, 1)
 
     def _plane(self, t: Array, side: Array | int) -> Plane:

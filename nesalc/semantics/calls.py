@@ -21,8 +21,7 @@ from nesalc.ir.nodes import Apply, Input, Node, Output, Term
 from nesalc.ir.query import Call, Network, Vocabulary
 from nesalc.ir.tensor import Tensor
 from nesalc.semantics.faults import Fault, counted
-from nesalc.semantics.records import bit_of, field_of, is_whole
-from nesalc.semantics.scope import Phrase
+from nesalc.semantics.records import bit_of, is_whole
 from nesalc.semantics.values import (
     Categories,
     Category,
@@ -109,7 +108,7 @@ def _coded(network: str, port: Input, vocabulary: Vocabulary, value: Value) -> T
     return (as_tensor(value.indicators) * Exact.of([codes.get(name, -1) for name in value.names])).sum()
 
 
-def record_arguments(named: NamedNetwork, value: Value, phrase: Phrase) -> list[Tensor]:
+def record_arguments(named: NamedNetwork, value: Value) -> list[Tensor]:
     """All of a network's arguments from one value. The fields of a record go by name, if the inputs bear theirs."""
     ports = named.network.inputs
     if isinstance(value, Record):
@@ -117,7 +116,7 @@ def record_arguments(named: NamedNetwork, value: Value, phrase: Phrase) -> list[
         places = {exported(name): at for at, name in enumerate(columns)} | {name: at for at, name in enumerate(columns)}
         strangers = [port.name for port in ports if port.name not in places]
         if not strangers:
-            return [argument_for(named, port, field_of(value, places[port.name], phrase)) for port in ports]
+            return [_field_for(named, port, value, places[port.name]) for port in ports]
         if len(ports) > 1:
             hint = did_you_mean(strangers[0], places) or f'`field as "{strangers[0]}"` gives a field that name'
             message = f"`{named.name}` has an input `{strangers[0]}`, but `{value.type.name}` has no such field"
@@ -125,6 +124,13 @@ def record_arguments(named: NamedNetwork, value: Value, phrase: Phrase) -> list[
     if wrong := wrong_inputs(named.network, 1):
         raise Fault(f"`{named.name}` {wrong[0]}", wrong[1])
     return [argument_for(named, ports[0], value)]
+
+
+def _field_for(named: NamedNetwork, port: Input, record: Record, position: int) -> Tensor:
+    field, value = record.type.fields[position], record.values[position]
+    if field.kind == "bool" and port.size == 1 and port.name not in named.network.vocabularies:
+        return as_tensor(value)
+    return argument_for(named, port, Category(field.categories, value) if field.kind == "category" else value)
 
 
 def exported(column: str) -> str:

@@ -10,6 +10,7 @@ from nesalc.ir.tensor import Tensor
 from nesalc.semantics import arithmetic, curves, records
 from nesalc.semantics.faults import Fault
 from nesalc.semantics.values import (
+    Categories,
     Category,
     Position,
     Real,
@@ -23,11 +24,13 @@ from nesalc.semantics.values import (
     show_number,
 )
 
+_NoNumber = Category | Categories | Record | Rows
+
 
 def compare(sign: str, left: Value, right: Value) -> Formula:
     if isinstance(left, Truth) or isinstance(right, Truth):
         raise Fault("truth values cannot be compared", "write `a <-> b` to say that both are true or neither is")
-    if isinstance(left, Category | Record | Rows) or isinstance(right, Category | Record | Rows):
+    if isinstance(left, _NoNumber) or isinstance(right, _NoNumber):
         return records.compare(sign, left, right)
     if isinstance(left, Position):
         return _compare_position(sign, left, right)

@@ -252,7 +252,7 @@ class Evaluator:
             return fit(value)
 
         if len(nodes) == 1:
-            fit = partial(record_arguments, named, phrase=Phrase(nodes[0], scope))
+            fit = partial(record_arguments, named)
             return self.evaluate(nodes[0], scope, partial(shown, nodes[0], fit))
         pairs = zip(nodes, named.network.inputs, strict=True)
         return [

@@ -81,7 +81,7 @@ class Interpreter:
                 self.constants[term] = self._prepare(term)
 
     def _ordered(self, roots: list[Term]) -> list[Term]:
-        substitutes, order = self._trainable.substitutes, {}
+        substitutes, order = self._trainable.substitutes, dict[Term, None]()
         stack = graph.walk(roots, substitutes)[::-1]
         while stack:
             term = stack[-1]

@@ -50,7 +50,7 @@ def compile_loss(
                 for each in loaded.errors
             )
         )
-    instances, substitutes = loaded.instances, {}
+    instances, substitutes = loaded.instances, dict[Term, Substitute]()
     calls = {call.results: call for each in instances for call in each.query.calls if call.name in modules}
     for name in modules.keys() - {call.name for call in calls.values()}:
         raise InputError.at(None, f"no property calls a network `{name}`")

@@ -131,7 +131,8 @@ class Repairer:
             trainer = trainer or self._trainer()
             for index in range(len(loaded.tasks)) if len(loaded.tasks) <= _WATCHED_ANYWAY else (*violated, *unknown):
                 example = results[index].counterexample if index in violated else None
-                if not trainer.watch(index, load_task(self._tagged.tasks[index])[0].query, example and example.point):
+                point = None if example is None else example.point
+                if not trainer.watch(index, load_task(self._tagged.tasks[index])[0].query, point):
                     return self._ended(reason=f"no weights of these layers can mend `{_title(results[index])}`")
             trainer.press(violated, unknown if self._rounds or not violated else [])
             share = max(share * (1.5 if unknown else 1), _FIRST_PROOF)

@@ -141,7 +141,7 @@ class Editable:
 
 def _lies_along(bias: Array, axis: int) -> bool:
     if axis == -1:
-        return bias.size == (bias.shape or (1,))[-1]
+        return bool(bias.size == (bias.shape or (1,))[-1])
     return bias.ndim > 1 and bias.shape[-1] == 1
 
 
@@ -154,4 +154,4 @@ def _float_tensors(message: Any) -> Iterator[tuple[str, Any]]:
 
 def _with_noise(weight: Array, random: np.random.Generator) -> Array:
     unit = np.spacing(abs(weight).max(initial=1e-3).astype(weight.dtype))
-    return (weight + random.integers(1, 9, weight.shape) * unit).astype(weight.dtype)
+    return np.asarray(weight + random.integers(1, 9, weight.shape) * unit, weight.dtype)

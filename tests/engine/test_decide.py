@@ -55,7 +55,8 @@ def test_a_nearby_input_becomes_a_small_offset(query):
         ("-3 <= x <= -2 or 4 <= x <= 5", "abs(x[0] + x[1]) >= 3", Verdict.HOLDS),
         ("-1 <= x <= 1", "(if x[0] < 0 then -x[0] else x[0]) >= -0.1", Verdict.HOLDS),
         ("true", "x[0] - x[1] <= 1000", Verdict.VIOLATED),
-        ("true", "abs(x[0]) + abs(x[1]) >= x[0] + x[1] - 1", Verdict.UNKNOWN),
+        ("true", "abs(x[0]) + abs(x[1]) >= x[0] + x[1] - 1", Verdict.HOLDS),
+        ("true", "exp(x[0]) >= x[0]", Verdict.UNKNOWN),
     ],
 )
 def test_the_engine_alone(query, precondition, postcondition, verdict):

@@ -173,5 +173,6 @@ class Encoding:
         if (at_zero := ops.of(node.op).exact(Exact.zeros(1))) is None:
             return []
         pairs = [(self.form(node.operand, element), constant(0)), (self.form(node, element), constant(at_zero.item()))]
-        below, above = ([at_most(*pair[::way], strict=True) for pair in pairs] for way in (1, -1))
+        below = [at_most(value, level, strict=True) for value, level in pairs]
+        above = [at_most(level, value, strict=True) for value, level in pairs]
         return [Choice([below, [fact for pair in pairs for fact in _equal(*pair)], above])]

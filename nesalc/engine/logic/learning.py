@@ -28,7 +28,7 @@ class Clause:
 
 class Learner:
     def __init__(self, unknowns: int) -> None:
-        self.simplex, self._limits = Simplex(unknowns), Limits()
+        self.simplex, self._limits = Simplex[Row](unknowns), Limits()
         self.refutation: Clause | None = None  # The empty clause, once it is derived.
         self.conflicts = 0
         self._rows: list[Row | None] = []
@@ -143,7 +143,7 @@ class Learner:
         return None
 
     def _check_rows(self) -> Generator[None, None, Clause | None]:
-        conflict: Conflict | None = None
+        conflict: Conflict[Row] | None = None
         while conflict is None and len(self._marks) < len(self._trail):
             literal, mark = self._trail[len(self._marks)], self.simplex.mark()
             if literal % 2 == 0 and (row := self._rows[literal >> 1]) is not None:

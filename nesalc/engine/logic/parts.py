@@ -53,7 +53,7 @@ def _graph(encoding: Encoding, unknown: int, slope: Fraction, bends: list[tuple[
     start, end = -below.values[position].item(), above.values[position].item()
     lines = [(factor, form[unknown], form.get(ONE, Fraction(0))) for factor, form in bends]
     corners = sorted({start, end, *(x for _, a, b in lines if start < (x := -b / a) < end)})
-    return [(x, slope * x + sum(factor * max(a * x + b, 0) for factor, a, b in lines)) for x in corners]
+    return [(x, slope * x + sum(factor * max(a * x + b, Fraction(0)) for factor, a, b in lines)) for x in corners]
 
 
 def _spans_up_to(graph: _Graph, level: Fraction) -> list[tuple[Fraction, Fraction]]:

@@ -11,10 +11,11 @@ from nesalc import work
 from nesalc.engine.logic.encoding import Choice, Encoding, Row, TooLargeError, at_most, constant
 from nesalc.engine.logic.parts import limits_on_parts
 from nesalc.engine.steps import NO_USE, Open, Proved, Refuted, Step
+from nesalc.engine.strategy import Options
 from nesalc.ir import graph
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Apply, Atom, Dense, Formula, Input, Select
+from nesalc.ir.nodes import Apply, Atom, Dense, Formula, Input, Select, State
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
 from nesalc.replay.confirm import as_point, confirm, snap_into, witness_near
@@ -24,7 +25,7 @@ _TURN = 0.05
 _TINY_WEIGHTS = 64  # Beyond, layers stay closed...
 _MOST_GATE_WEIGHTS = 40_000  # ...unless they are made of gates.
 _MOST_ROWS, _MOST_RESULTS = 4096, 600
-_FREE_WORK, _LATER_IDLING = 0.3, 7  # After so much work it gets an eighth of the others', unless there are gates.
+_FREE_WORK, _LATER_IDLING = 0.08, 7  # After so much work it gets an eighth of the others', unless there are gates.
 _LOG = logging.getLogger(__name__)
 
 
@@ -34,15 +35,16 @@ def has_gates(formula: Formula) -> bool:
     if sum(layer.size for layer in layers) > 100 * _MOST_GATE_WEIGHTS:
         return False
     counts = [np.count_nonzero(layer.floats, axis=1) for layer in layers if layer.shape[1] > 1]
-    return sum(each.sum() for each in counts) <= _MOST_GATE_WEIGHTS and any((each == 1).mean() > 0.05 for each in counts)
+    is_small = sum(each.sum() for each in counts) <= _MOST_GATE_WEIGHTS
+    return is_small and any((each == 1).mean() > 0.05 for each in counts)
 
 
-def logic_steps(query: Query, formula: Formula, budget: Budget, is_alone: bool = False) -> Iterator[Step]:
+def logic_steps(query: Query, formula: Formula, options: Options, budget: Budget) -> Iterator[Step]:
     yield Open(idles=_PATIENCE)
     is_favoured, start = has_gates(formula), work.spent()
     spent = turn = 0.0
     try:
-        for step in _search(query, formula, is_favoured, is_alone):
+        for step in _search(query, formula, is_favoured, options):
             budget.check()
             if work.spent() > budget.most_work:
                 raise TimeoutError
@@ -54,15 +56,16 @@ def logic_steps(query: Query, formula: Formula, budget: Budget, is_alone: bool =
         yield NO_USE
 
 
-def _search(query: Query, formula: Formula, has_gates: bool, is_alone: bool) -> Iterator[Step | None]:
+def _search(query: Query, formula: Formula, has_gates: bool, options: Options) -> Iterator[Step | None]:
     box, rest = split_box(formula, query.inputs)
     if box.is_empty:
         yield Proved("an empty box")
     terms = graph.walk([rest])
     is_tiny = sum(term.weight.size for term in terms if isinstance(term, Dense)) <= _TINY_WEIGHTS
-    if sum(term.node.size for term in terms if isinstance(term, Atom)) > _MOST_ROWS:
+    rows = sum(term.node.size for term in terms if isinstance(term, Atom))
+    if rows > _MOST_ROWS or any(isinstance(term, State) for term in terms):
         raise TooLargeError
-    encoding = Encoding(query.inputs, box, opens_layers := has_gates or is_tiny or is_alone)
+    encoding = Encoding(query.inputs, box, opens_layers := has_gates or is_tiny or options.only == "logic")
     facts = encoding.facts(rest)
     implied = [limits_on_parts(encoding, fact) if isinstance(fact, Row) and opens_layers else [] for fact in facts]
     encoding.add([*facts, *(fact for each in implied for fact in each)])
@@ -73,7 +76,7 @@ def _search(query: Query, formula: Formula, has_gates: bool, is_alone: bool) -> 
         if encoding.learner.refutation is not None:
             yield Proved("logic")
         values = encoding.learner.simplex.solution()
-        if is_exact and (found := _refutation(query, encoding, values)):
+        if is_exact and options.attack and (found := _refutation(query, encoding, values)):
             yield found
         results = sum(isinstance(node, Apply | Select) for node, _ in encoding.elements)
         if results > _MOST_RESULTS * (1 + 9 * has_gates) or not (encoding.define_more() or _cut(encoding, values)):

@@ -99,7 +99,8 @@ def _concat_operands(operation: Operation) -> list[Value]:
     return [_real(operation, index) for index in range(2, len(operation.operands), 3)]
 
 
-class Integer(NamedTuple):
+@dataclass(frozen=True)
+class Integer:
     """A product of whole numbers, each less its zero point."""
 
     name: str

@@ -41,10 +41,10 @@ def kernel_of(operation: Operation) -> Kernel | None:
     if math.prod(given.weights.shape[:-2]) > 1:
         raise UnsupportedError("saturation is not modelled for a stack of int8 matrices")
     stored = given.stored.rearrange(np.transpose) if operation.attributes.get("transA") else given.stored
-    weights = given.weights.reshape(given.weights.shape[-2:] if given.weights.ndim > 1 else (-1, 1))
+    weights: Array = given.weights.reshape(given.weights.shape[-2:] if given.weights.ndim > 1 else (-1, 1))
     weights = weights if operation.attributes.get("transB") else weights.T
     units = given.units * operation.number("alpha", 1)
-    return _kernel(_Bytes(stored.reshape((-1, weights.shape[1])), given.zero, weights, units), [], 1)
+    return _kernel(_Bytes(stored.reshape((-1, weights.shape[-1])), given.zero, weights, units), [], 1)
 
 
 def _bytes_of(operation: Operation) -> _Bytes | None:
@@ -54,8 +54,8 @@ def _bytes_of(operation: Operation) -> _Bytes | None:
     if name not in (*REQUANTISED, "MatMulInteger") and not (name == "ConvInteger" and operation.dtype(0) == np.int8):
         return None
     place = 3 if name in REQUANTISED else 1
-    if (operation.dtype(0), operation.dtype(place)) != (
-        (np.int8, np.uint8) if name == "ConvInteger" else (np.uint8, np.int8)
+    if (operation.dtype(0).name, operation.dtype(place).name) != (
+        ("int8", "uint8") if name == "ConvInteger" else ("uint8", "int8")
     ):
         return None
     if name == "ConvInteger" or operation.operand(place).known is None:

@@ -1,8 +1,7 @@
 """Ensembles of decision trees. No real number is missing, so where a missing value would go does not matter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from nesalc.networks.operators.operation import (
     finite,
 )
 from nesalc.networks.operators.probabilities import softmax
+from nesalc.networks.schema import attributes, proto
 
 # In the order of their numbers in `TreeEnsemble`.
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF")
@@ -115,9 +115,10 @@ def _part(trees: Trees, owners: Array, chosen: Array) -> Trees:
     return Trees(roots, *(each[is_kept] for each in (trees.feature, trees.number, trees.inclusive, below, above)))
 
 
-def tests_categories(attributes: Mapping[str, Any]) -> bool:
+def tests_categories(node: proto.NodeProto) -> bool:
     """Against some sets of whole numbers the runtime truncates a feature, so it agrees only on whole features."""
-    return "membership_values" in attributes or "BRANCH_EQ" in set(attributes["nodes_modes"])
+    given = attributes(node) if node.op_type.startswith("TreeEnsemble") else {}
+    return "membership_values" in given or "BRANCH_EQ" in set(given.get("nodes_modes", ()))
 
 
 def _reader(operation: Operation) -> Callable[..., Array]:
