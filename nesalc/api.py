@@ -21,7 +21,7 @@ from nesalc.data.files import extension
 from nesalc.data.memo import forget_all
 from nesalc.diagnostics import InputError
 from nesalc.driver.load import Loaded, load_files
-from nesalc.driver.options import LoadOptions, RunOptions
+from nesalc.driver.options import ARITHMETICS, LoadOptions, RunOptions
 from nesalc.driver.provenance import Digest, Provenance
 from nesalc.driver.run import run_tasks
 from nesalc.driver.totals import parse_share
@@ -75,6 +75,7 @@ def check(
     by: str | Sequence[str] = (),
     at_least: Number | None = None,
     out: FilePath | None = None,
+    arithmetic: str = "real",
 ) -> Report:
     """Decide a file or a program's text, as `nesalc check` does. What cannot be compiled raises `InputError`.
 
@@ -88,7 +89,8 @@ def check(
     options = replace(options, certify=certify, certificates=None if certificates is None else Path(certificates))
     names = (by,) if isinstance(by, str) else tuple(by)
     least = None if at_least is None else parse_share(str(at_least))
-    with _given(file, source, network, models, arrays, defines, only) as given:
+    options.require_arithmetic(arithmetic)
+    with _given(file, source, network, models, arrays, defines, only, arithmetic) as given:
         loaded = given.load()
         loaded.require_variables(names)
         provenance = Provenance.of(loaded, options, given.digests())
@@ -117,12 +119,14 @@ def threshold(
     cegar: bool = False,
     cache: FilePath | None = None,
     scheduler: str | None = None,
+    arithmetic: str = "real",
 ) -> list[Bracket]:
     """Bisect a const or a family's variable for the value at which each property stops holding."""
     options = _run_options(backend, timeout, jobs, device, cegar, cache, scheduler)
     low, high = map(_fraction, range)
     span = Range.checked(const, low, high, None if tolerance is None else _fraction(tolerance))
-    with _given(file, source, None, models, arrays, defines, only) as given:
+    options.require_arithmetic(arithmetic)
+    with _given(file, source, None, models, arrays, defines, only, arithmetic) as given:
         searches = Thresholds(given.source, span, given.options, options)
         searches.narrow()
         return searches.brackets()
@@ -283,16 +287,20 @@ def _given(
     arrays: Mapping[str, ArrayLike] | None,
     defines: Mapping[str, object] | None,
     only: str | None,
+    arithmetic: str = "real",
 ) -> Iterator[_Given]:
     """Nothing is left of it afterwards, since the host may live long and check one model after another."""
     if file is None and source is None:
         raise TypeError("give a file, or a program's text as `source`")
+    if arithmetic not in ARITHMETICS:
+        raise ValueError(f"`arithmetic` must be one of {ARITHMETICS}")
     path = Path("<source>" if file is None else file)
     named = {name: _path_or_bytes(model) for name, model in (models or {}).items()}
     with long_integers(), ExitStack() as scope:
         scope.callback(forget_all)
         texts = {name: _expression(value) for name, value in (defines or {}).items()}
         options = LoadOptions(texts, only, arrays={name: np.asarray(each) for name, each in (arrays or {}).items()})
+        options = replace(options, arithmetic=arithmetic)
         if source is None and extension(path) == ".vnnlib":
             unnamed = [] if network is None else [(None, _path_or_bytes(network))]
             yield _query(path, options, [*named.items(), *unnamed], scope)

@@ -42,6 +42,7 @@ class Outcome:
     progress: Progress | None = None
     abstraction: Abstraction | None = None
     notes: tuple[str, ...] = ()
+    closest: Point | None = None  # With `holds`: where the attack came nearest to a counterexample.
 
 
 def _one_core() -> int:

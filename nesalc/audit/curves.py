@@ -8,7 +8,19 @@ from functools import cache, reduce
 
 import numpy as np
 
-from nesalc.audit.operators import ANYTHING, RANGES, Operator, Product, Range, Relu, Residue, Staircase, chord, smallest
+from nesalc.audit.operators import (
+    ANYTHING,
+    RANGES,
+    Noise,
+    Operator,
+    Product,
+    Range,
+    Relu,
+    Residue,
+    Staircase,
+    chord,
+    smallest,
+)
 from nesalc.audit.records import Rejected, require
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Op
@@ -173,6 +185,8 @@ def operator_for(op: Op) -> Operator:
         return power(int(op.parameters[0]))
     if op.name in ("gelu", "gelu_tanh") and op.parameters:
         return (_gelu if op.name == "gelu" else _gelu_tanh)(*map(float, op.parameters))
+    if op.name in ("noise", "rounding"):
+        return Noise(*map(float, op.parameters[:2]))
     # Their parameter is a promise about the argument, which the auditor does not take on trust.
     is_plain = not op.parameters or op.name in ("log", "reciprocal", "rsqrt")
     if op.name not in OPERATORS or not is_plain or op.width != 1:

@@ -152,6 +152,21 @@ class Residue(Operator):
 
 
 @dataclass(frozen=True)
+class Noise(Operator):
+    """Any number of at most `relative` |z| + `absolute` in size. Its worst case is concave, so the ends decide."""
+
+    relative: float
+    absolute: float
+
+    def least(self, sign: int, slopes: Array, lower: Array, upper: Array) -> Array:
+        ends = [(z, -sign * (self.relative * abs(z) + self.absolute + 2.0**-500)) for z in (lower[0], upper[0])]
+        return smallest(sign, slopes[0], ends)
+
+    def slopes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        return np.zeros_like(lower), np.zeros_like(lower)
+
+
+@dataclass(frozen=True)
 class Staircase(Operator):
     """Rises by one at each whole number plus `shift`, so only the ends and the outermost steps matter."""
 

@@ -20,6 +20,7 @@ from nesalc.ir import build, graph
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, State, Term
 from nesalc.ops.definition import Enclosure, Primitive, Relaxation
+from nesalc.ops.noise import Noise, is_noise
 
 # The time that a pass spends on one neuron besides its weights, in multiplications.
 _NEURON_COST = 100
@@ -51,6 +52,7 @@ class Stage:
     twin_labels: Array | None = None  # A number for each neuron, which it shares with its twins in other stages.
     is_state: bool = False  # Of a loop.
     originals: Array | None = None  # For each element of the argument, the first that is always equal to it.
+    noises: tuple[Link, ...] = ()  # Further terms of the argument, whose sources are the circuit's gauges.
 
     @property
     def labels(self) -> Array:
@@ -102,6 +104,13 @@ class Stage:
         return self.operator.relax_difference(earlier[self.twin], argument)
 
 
+class Gauge(NamedTuple):
+    """A runtime's rounding error, whose size follows the argument of a stage that is no part of any pass."""
+
+    stage: Stage
+    noise: Noise
+
+
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """Stage 0 holds the variables, and the last stage the rows: the values that a query compares with zero."""
@@ -109,20 +118,23 @@ class Circuit:
     stages: tuple[Stage, ...]
     arrays: Arrays = field(default_factory=Arrays)
     ball: Ball | None = None  # Only points within it count.
+    gauges: tuple[Gauge, ...] = ()
 
     def to(self, arrays: Arrays) -> Circuit:
         if arrays == self.arrays:
             return self
-        stages = [
-            replace(
+
+        def moved(stage: Stage) -> Stage:
+            return replace(
                 stage,
                 links=tuple(Link(source, linear_map.to(arrays)) for source, linear_map in stage.links),
+                noises=tuple(Link(source, linear_map.to(arrays)) for source, linear_map in stage.noises),
                 bias=arrays.put(stage.bias),
                 noise=arrays.put(arrays.precision.raised(np.asarray(stage.noise))),
             )
-            for stage in self.stages
-        ]
-        return replace(self, stages=tuple(stages), arrays=arrays)
+
+        gauges = tuple(Gauge(moved(stage), noise) for stage, noise in self.gauges)
+        return replace(self, stages=tuple(map(moved, self.stages)), gauges=gauges, arrays=arrays)
 
     @cached_property
     def links(self) -> list[tuple[Link, ...]]:
@@ -183,8 +195,15 @@ class Circuit:
         return tuple(self.arrays.precision.of_sum(length + additions) for length in lengths)
 
     @cached_property
+    def gauge_rounding(self) -> float:
+        """The same for the sums in gauges."""
+        stages = [*self.stages, *(each.stage for each in self.gauges)]
+        return self.arrays.precision.of_sum(2 * max(each.size + len(each.links + each.noises) for each in stages))
+
+    @cached_property
     def all_dense(self) -> bool:
-        return all(isinstance(link.map, Matrix) for stage in self.stages for link in stage.links)
+        stages = [*self.stages, *(each.stage for each in self.gauges)]
+        return all(isinstance(link.map, Matrix) for stage in stages for link in stage.links)
 
 
 def build_circuit(
@@ -196,6 +215,9 @@ def build_circuit(
     """
     stages = [Stage((), np.zeros((variables.size, 1)))]
     places: dict[Term, int] = {variables: 0}
+    errors: set[Term] = set()  # Noise, and what is linear in noise alone.
+    gauges: dict[Node, Gauge] = {}
+    gauge_places: dict[Node, int] = {}
 
     def place(node: Node) -> int:
         if node not in places:
@@ -206,20 +228,34 @@ def build_circuit(
 
     def linear_stage(node: Node) -> Stage:
         terms, offset = build.affine_parts(node)
-        links = [
-            Link(place(source.operand), _layer(source))
-            if matrix.is_identity and isinstance(source, Dense | Conv) and source not in places
-            else Link(place(source), maps.from_sparse(matrix))
-            for matrix, source in terms
-        ]
-        return Stage(tuple(links), offset.floats[:, None])
+        links, noises = list[Link](), list[Link]()
+        for matrix, source in terms:
+            found, kept = (gauge, noises) if source in errors else (place, links)
+            if matrix.is_identity and isinstance(source, Dense | Conv) and source not in places:
+                kept.append(Link(found(source.operand), _layer(source)))
+            else:
+                kept.append(Link(found(source), maps.from_sparse(matrix)))
+        return Stage(tuple(links), offset.floats[:, None], noises=tuple(noises))
+
+    def gauge(node: Node) -> int:
+        if node not in gauges:
+            definition = ops.of(node.op) if is_noise(node) else Noise(1, 0, 0)
+            assert isinstance(definition, Noise)
+            gauges[node] = Gauge(linear_stage(node.operand if is_noise(node) else node), definition)
+            gauge_places[node] = len(gauge_places)
+        return gauge_places[node]
 
     for term in graph.walk([rows]):
-        if isinstance(term, Dense | Conv):
+        if is_noise(term):
+            errors.add(term)
+            gauge(term)
+        elif errors and _is_homogeneous(term) and errors.issuperset(term.children):
+            errors.add(term)
+        elif isinstance(term, Dense | Conv):
             place(term.operand)  # In the order of the walk, which keeps the recursion shallow.
         elif isinstance(term, Affine):
             for source in term.children:
-                if isinstance(source, Affine):
+                if isinstance(source, Affine) and source not in errors:
                     place(source)
         elif isinstance(term, State | Aside):
             stages.append(replace(linear_stage(term.operand), is_state=isinstance(term, State)))
@@ -232,7 +268,11 @@ def build_circuit(
             stages.append(replace(stage, operator=ops.primitive(layer.op), twin=places.get(layer), twin_labels=label))
             places[term] = len(stages) - 1
     last = linear_stage(rows)
-    return Circuit((*stages, last)), places
+    return Circuit((*stages, last), gauges=tuple(gauges.values())), places
+
+
+def _is_homogeneous(term: Term) -> bool:
+    return isinstance(term, Dense | Conv) or (isinstance(term, Affine) and not term.offset.signs().any())
 
 
 def _originals(argument: Node) -> Array | None:

@@ -50,11 +50,11 @@ def condense(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> tuple[
         links = (Link(place, maps.from_dense(weight)) for place, weight in enumerate(weights.values()) if weight.any())
         originals = None if stage.originals is None else first_of_equals(stage.originals[own])
         labels = stage.labels[kept[index]]
-        return replace(stage, links=tuple(links), bias=bias, noise=noise, twin_labels=labels, originals=originals)
+        return Stage(tuple(links), bias, stage.operator, stage.twin, noise, labels, stage.is_state, originals)
 
     smaller = (Stage((), np.zeros((sizes[0], 1))), *map(stage_for, list(kept)[1:]))
     bounds = [Bounds(*(circuit.arrays.get(side)[own] for side in sweep.bounds[i])) for i, own in elements.items()]
-    return replace(circuit, stages=smaller, arrays=Arrays()), bounds
+    return replace(circuit, stages=smaller, gauges=(), arrays=Arrays()), bounds
 
 
 def _stable_band(sweep: Sweep, index: int, kept: Array | None) -> Band:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nesalc.bounds.backward import Band, Pullable, allowance, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage
+from nesalc.bounds.gauges import Gauges
 from nesalc.bounds.inputs import Inputs
 from nesalc.bounds.maps import Matrix
 from nesalc.bounds.routes import Route, RowBounds
@@ -57,8 +58,9 @@ class Sweep:
         # Anything that is lost to an underflow is multiplied by one of the values summed here.
         self.underflow = arrays.precision.tiny * (1 + self._results[0].magnitude.sum(0))
         circuit.charge(4 * self.batch, calls=350)
+        gauges = Gauges(circuit, self._sums)
         for index, stage in enumerate(circuit.stages[1:], 1):
-            self._advance(index, stage, None if known is None else known[index])
+            self._advance(index, stage, None if known is None else known[index], gauges)
 
     def _summary(self, image: Bounds, drops_zeros: bool) -> _Results:
         alive = self._arrays.xp.where(((image.lower != 0) | (image.upper != 0)).any(1))[0] if drops_zeros else None
@@ -66,17 +68,23 @@ class Sweep:
         middle, radius = image.middle, image.width / 2 + self._arrays.precision.tiny
         return _Results(middle, radius, abs(middle) + radius, alive)
 
-    def _advance(self, index: int, stage: Stage, known: Bounds | None) -> None:
-        arrays, xp, links = self._arrays, self._arrays.xp, self._live_links(stage)
-        middle = stage.bias + arrays.zeros(1, self.batch)
-        radius, magnitude = arrays.zeros(1, 1), 2 * abs(middle)
-        for source, linear_map in links:
+    def _sums(self, stage: Stage, links: Sequence[Link] | None = None) -> tuple[Array, Array, Array]:
+        middle = stage.bias + self._arrays.zeros(1, self.batch)
+        radius, magnitude = self._arrays.zeros(1, 1), 2 * abs(middle)
+        for source, linear_map in self._live_links(stage) if links is None else links:
             results = self._results[source]
             middle = middle + linear_map.push(results.middle)
             radius = radius + linear_map.magnitude.push(abs(results.radius))
             magnitude = magnitude + linear_map.magnitude.push(results.magnitude)
+        return middle, radius, magnitude
+
+    def _advance(self, index: int, stage: Stage, known: Bounds | None, gauges: Gauges) -> None:
+        arrays, xp, links = self._arrays, self._arrays.xp, self._live_links(stage)
+        middle, radius, magnitude = self._sums(stage, links)
         self.underflow = self.underflow + arrays.precision.tiny * magnitude.sum(0)
         self.errors.append(self.circuit.rounding[index] * magnitude + (stage.noise + self.underflow))
+        if stage.noises:
+            self.errors[index] = self.errors[index] + gauges.total(stage.noises, self.underflow)
         radius = radius + self.errors[index]
         argument = as_bounds(middle - radius, middle + radius)
         if known is not None:

@@ -10,6 +10,7 @@ from nesalc.bounds.quantisers import Aside, with_quantisers_aside
 from nesalc.ir import build, graph
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, Apply, Conv, Dense, Input, Node, Term
+from nesalc.ops.noise import is_noise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,9 +59,10 @@ class _Pairing:
         kinds: dict[object, int] = {}
         for term in graph.walk(roots):
             assert isinstance(term, Node)
-            children = () if isinstance(term, Aside) else term.children
+            is_aside = isinstance(term, Aside) or is_noise(term)
+            children = () if is_aside else term.children
             deep = [self.architecture[child] for child in children if self.is_deep[child]]
-            self.is_deep[term] = not isinstance(term, Affine | Input | Aside) or bool(deep)
+            self.is_deep[term] = not (is_aside or isinstance(term, Affine | Input)) or bool(deep)
             if isinstance(term, Affine) and len(deep) == 1:
                 self.architecture[term] = deep[0]  # One twin may have a bias or a scale that the other lacks.
             else:

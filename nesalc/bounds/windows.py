@@ -98,7 +98,7 @@ def tiles(circuit: Circuit, index: int, elements: Array) -> list[Array] | None:
 def without_unread(circuit: Circuit) -> Window | None:
     """The window of all rows, if it is much the cheaper. It keeps every variable."""
     last = len(circuit.stages) - 1
-    if circuit.all_dense or any(stage.twin is not None for stage in circuit.stages):
+    if circuit.all_dense or circuit.gauges or any(stage.twin is not None for stage in circuit.stages):
         return None
     window = Window.of(circuit, last, np.arange(circuit.stages[last].size), keeps_variables=True)
     is_whole = all(len(each) for each in window.results)

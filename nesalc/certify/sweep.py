@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nesalc.audit.bound import Hints
-from nesalc.audit.operators import Relu, ReluDifference
+from nesalc.audit.operators import Noise, Relu, ReluDifference
 from nesalc.audit.tree import Visit, most_columns
 from nesalc.certify.windows import read_values, tiles
 from nesalc.certify.work import RecordedVisit
@@ -25,7 +25,7 @@ def instability(visit: Visit, place: int) -> Array:
         assert stage.twin is not None
         least, most = visit.lower[stage.twin] + lower.clip(max=0), visit.upper[stage.twin] + upper.clip(min=0)
         return np.asarray(np.minimum(-least, most))
-    return np.zeros_like(lower) if stage.operator is None else np.asarray(upper - lower)
+    return np.zeros_like(lower) if isinstance(stage.operator, Noise | None) else np.asarray(upper - lower)
 
 
 def columns_at_once(visit: Visit) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nesalc.backends.registry import BACKEND_NAMES, COMMAND_PREFIX
 from nesalc.diagnostics import InputError
-from nesalc.driver.options import DEFAULT_TIMEOUT, LoadOptions, RunOptions
+from nesalc.driver.options import ARITHMETICS, DEFAULT_TIMEOUT, LoadOptions, RunOptions
 from nesalc.outcome import Backend
 
 _BACKENDS = f"{', '.join(BACKEND_NAMES)} or {COMMAND_PREFIX}PROGRAM"
@@ -23,6 +23,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
 def add_load_options(parser: argparse.ArgumentParser) -> None:
     add_program_options(parser)
     add_query_options(parser)
+    add_arithmetic(parser)
 
 
 def add_program_options(parser: argparse.ArgumentParser, only: str = "only this property") -> None:
@@ -37,6 +38,11 @@ def add_program_options(parser: argparse.ArgumentParser, only: str = "only this 
         help="replace a const, or the path of a network or data",
     )
     group.add_argument("--only", metavar="NAME", help=only)
+
+
+def add_arithmetic(parser: argparse.ArgumentParser, default: str | None = "real") -> None:
+    summary = f"float covers the runtime's rounding (default: {default or 'what the query declares'})"
+    parser.add_argument("--arithmetic", choices=ARITHMETICS, default=default, help=summary)
 
 
 def add_query_options(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +60,7 @@ def add_query_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_options(args: argparse.Namespace) -> LoadOptions:
-    return LoadOptions(dict(args.defines), args.only, networks(args), args.strict_types)
+    return LoadOptions(dict(args.defines), args.only, networks(args), args.strict_types, arithmetic=args.arithmetic)
 
 
 def networks(args: argparse.Namespace) -> dict[str | None, Path]:
@@ -119,7 +125,7 @@ def add_verbose(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(args: argparse.Namespace) -> RunOptions:
-    return RunOptions(
+    options = RunOptions(
         backend=args.backend,
         timeout=args.timeout,
         jobs=args.jobs,
@@ -133,6 +139,8 @@ def run_options(args: argparse.Namespace) -> RunOptions:
         certify=args.certify,
         certificates=args.certificates,
     )
+    options.require_arithmetic(args.arithmetic)
+    return options
 
 
 def _lemmas(rules: Path) -> Callable[[Backend], Backend]:

@@ -56,6 +56,8 @@ class Cache:
         # Whoever names another backend wants its opinion.
         digest = hashlib.sha256(repr((VERSION, self.options.backend, self.options.cegar)).encode())
         digest.update(b"".join(term.key for term in terms))
+        if query.arithmetic != "real":
+            digest.update(repr((query.arithmetic, query.float_types)).encode() + query.overflow.key)
         return self.folder / f"{digest.hexdigest()}.json"
 
     def _restore(self, instance: Instance, entry: dict[str, Any]) -> Result | None:

@@ -14,6 +14,7 @@ from nesalc.ir.exact import Array
 from nesalc.ir.nodes import Formula, Input
 from nesalc.ir.query import Instance, Point, Query
 from nesalc.replay.confirm import truth_at
+from nesalc.replay.floats import as_columns, runtime_results
 from nesalc.replay.runtime import replay
 
 _CONJUNCTS = 8  # Searched for a reference image. A VNN-LIB query may have one for each pixel.
@@ -39,8 +40,12 @@ def explain(instance: Instance, point: Point, references: bool) -> Counterexampl
 
 def _failed_clause(instance: Instance, point: Point) -> FailedClause | None:
     inputs, clauses = instance.query.inputs, instance.clauses
-    given = {each: point[each.name].floats.reshape(-1, 1) for each in inputs}
-    if len(clauses) > 1:
+    given = as_columns(instance.query, point)
+    if instance.query.arithmetic == "float":
+        given |= runtime_results(instance.query, given) or {}
+        truths = evaluate([clause.formula for clause in clauses], given)
+        failed = next((each for each in clauses if not truths[each.formula][0]), None)
+    elif len(clauses) > 1:
         # Doubles only set the order of the search: at a tie they can be wrong either way.
         rounded = evaluate([clause.formula for clause in clauses], given)
         suspects = sorted(clauses, key=lambda clause: bool(rounded[clause.formula][0]))

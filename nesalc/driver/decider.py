@@ -15,12 +15,13 @@ from nesalc.driver.conjuncts import ByConjunct
 from nesalc.driver.counterexample import explain
 from nesalc.driver.options import RunOptions
 from nesalc.driver.result import Refusal, Result
+from nesalc.driver.rounding_note import notes_on_rounding
 from nesalc.driver.sharing import Memory
 from nesalc.driver.tasks import PendingRow, Task, load_task
 from nesalc.driver.vacuity import Vacuity
 from nesalc.driver.variety import others
 from nesalc.driver.worst import worsen
-from nesalc.ir.query import Instance, Query
+from nesalc.ir.query import Instance, Point, Query
 from nesalc.outcome import OUT_OF_TIME, Budget, Outcome, Verdict
 from nesalc.replay.confirm import confirm
 
@@ -49,6 +50,7 @@ class Decider:
         self._cache = None if options.cache is None else Cache(options.cache, options)
         # Vacuity is a search for one input, which `auto` does best whatever gave the proof.
         self._vacuity = Vacuity(partial(self.memory.solve, make_backend("auto", device=options.device)))
+        self._closest: Point | None = None  # Of the instance in hand.
         self._certification = None
         if options.certifies:
             from nesalc.driver.certification import Certification
@@ -60,11 +62,18 @@ class Decider:
             instance, notes = load_task(task)
         except InputError as error:
             return Refusal(error.diagnostics)
-        return self._with_saturation(instance, self._recall_or_solve(instance).noting(notes))
+        self._closest = None
+        result = self._recall_or_solve(instance).noting(notes)
+        if result.arithmetic != "real":
+            return result
+        if result.verdict is Verdict.HOLDS and not (result.vacuous or self._options.audit_only):
+            self._promise(result, _REPLAY_SECONDS)
+            result = result.noting(notes_on_rounding(instance, self._closest))
+        return self._with_saturation(instance, result)
 
     def _with_saturation(self, instance: Instance, result: Result) -> Result:
         calls = [call for call in instance.query.calls if call.network.kernels]
-        if not calls or result.arithmetic != "real":
+        if not calls:
             return result
         from nesalc.driver.saturation import may_saturate, warnings_about
 
@@ -116,7 +125,7 @@ class Decider:
     def _solve(self, instance: Instance, budget: Budget) -> Result:
         outcome = self.memory.solve(self._backend, instance.query, budget)
         _LOG.info("%s by %s%s", outcome.verdict, outcome.backend, f": {outcome.reason}" if outcome.reason else "")
-        result = Result.of(instance, outcome)
+        result, self._closest = Result.of(instance, outcome), outcome.closest
         if outcome.witness is not None:
             return replace(result, counterexample=explain(instance, outcome.witness, self._options.references))
         if (result := self._certified(instance, result, budget)).verdict is not Verdict.HOLDS:

@@ -74,7 +74,7 @@ def compile_source(source: Source, options: LoadOptions, pinned: Mapping[str, Fr
     given = CompileOptions(
         options.defines, options.only, options.models, options.arrays, pinned or {}, changing=options.changing
     )
-    return compile_program(source, given)
+    return compile_program(source, replace(given, arithmetic=options.arithmetic))
 
 
 def unknown_names(options: LoadOptions, names: Iterable[str], properties: Iterable[str]) -> list[Diagnostic]:
@@ -147,14 +147,15 @@ class _Loader:
         from nesalc.networks import network_files
         from nesalc.vnnlib import read_query
 
-        self._add_instance(*read_query(path, self._options.networks, strict_types=self._options.strict_types))
+        strict, arithmetic = self._options.strict_types, self._options.arithmetic
+        self._add_instance(*read_query(path, self._options.networks, strict_types=strict, arithmetic=arithmetic))
         self.loaded.dependencies += [file for each in self._options.networks.values() for file in network_files(each)]
 
     def _add_rows(self, path: Path) -> None:
         from nesalc.vnnlib import read_instances
 
         for row in read_instances(path):
-            pending = PendingRow(row, self._options.strict_types)
+            pending = PendingRow(row, self._options.strict_types, self._options.arithmetic)
             self.loaded.dependencies += row.files
             if self._defer_rows:
                 self.loaded.tasks.append(pending)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nesalc.diagnostics import InputError
 from nesalc.ir.exact import Array
 from nesalc.ir.query import Instance
 from nesalc.outcome import Backend
 from nesalc.processes.child import START_METHOD
 
 DEFAULT_TIMEOUT = 300.0
+ARITHMETICS = ("real", "float")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class LoadOptions:
     models: Mapping[str, bytes] = field(default_factory=dict)  # In place of a program's networks, by name.
     arrays: Mapping[str, Array] = field(default_factory=dict)  # In place of its data.
     changing: tuple[str, ...] = ()  # Networks that are to be trained, as in `CompileOptions`.
+    arithmetic: str = "real"
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,17 @@ class RunOptions:
 
     def time_limit(self, instance: Instance) -> float:
         return next(limit for limit in (self.timeout, instance.time_limit, DEFAULT_TIMEOUT) if limit is not None)
+
+    @property
+    def obstacle_to_floats(self) -> str | None:
+        """The flag that cannot express floating point, if there is one."""
+        passes = {"--cegar": self.cegar, "--rules": self.lemmas, "--lemmas": self.box_lemmas}
+        flags = {f"--backend {self.backend}": self.backend not in ("auto", "native"), **passes}
+        return next((flag for flag, is_given in flags.items() if is_given), None)
+
+    def require_arithmetic(self, arithmetic: str) -> None:
+        if arithmetic == "float" and (flag := self.obstacle_to_floats):
+            raise InputError.at(None, f"`{flag}` cannot express `--arithmetic float`", "leave out one of the two")
 
     def make_backend(self) -> Backend:
         """The chosen backend inside its passes. Raises `InputError` if it cannot run here."""

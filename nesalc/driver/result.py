@@ -119,6 +119,7 @@ class Result:
             progress=outcome.progress,
             cegar=outcome.abstraction,
             notes=outcome.notes,
+            arithmetic=instance.query.arithmetic,
         )
 
     def noting(self, diagnostics: Iterable[Diagnostic]) -> Self:

@@ -31,6 +31,7 @@ class PendingRow:
 
     row: Row
     strict_types: bool
+    arithmetic: str = "real"
 
 
 Task = Instance | Member | PendingRow
@@ -49,7 +50,7 @@ def members(compilation: Compilation) -> Iterator[Member]:
 def load_task(task: Task) -> tuple[Instance, Sequence[Diagnostic]]:
     """The instance, and notes on it. Only a row can raise `InputError`."""
     if isinstance(task, PendingRow):
-        return task.row.load(strict_types=task.strict_types)
+        return task.row.load(strict_types=task.strict_types, arithmetic=task.arithmetic)
     return task.instances[task.index] if isinstance(task, Member) else task, ()
 
 

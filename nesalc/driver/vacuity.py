@@ -35,7 +35,7 @@ class Vacuity:
         return replace(judged, idle_guards=None) if None in guards else judged
 
     def _can_occur(self, query: Query, condition: Formula, budget: Budget) -> bool | None:
-        question = replace(query, premise=condition, goal=FALSE)
+        question = replace(query, premise=condition, goal=FALSE, overflow=FALSE)
         key = logic.conjoin([query.precondition, condition]).key
         if self._occurs.get(key) is None:
             box, rest = split_box(violation(question), query.inputs)

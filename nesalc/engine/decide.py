@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -59,6 +60,7 @@ class _Decision:
         self._query, self._budget, self._options, self._fallback = query, budget, options, fallback
         self._decider = _NAME
         self._progress = NO_PROGRESS  # Of the region that is the whole violation, if there is one.
+        self._closest: tuple[float, Callable[[], Point]] | None = None  # With its margin.
 
     def outcome(self) -> Outcome:
         try:
@@ -69,7 +71,7 @@ class _Decision:
             return Outcome(Verdict.UNKNOWN, _NAME, reason=step.failure, progress=self._true_progress())
         if isinstance(step, Refuted):
             return Outcome(Verdict.VIOLATED, self._decider, step.witness)
-        return Outcome(Verdict.HOLDS, self._decider)
+        return Outcome(Verdict.HOLDS, self._decider, closest=self._closest[1]() if self._closest else None)
 
     def _steps(self) -> Iterator[Step]:
         formula = rounded(violation(self._query), self._query.inputs)
@@ -138,7 +140,10 @@ class _Decision:
             yield Proved("an empty box")
             return
         _LOG.info("a region of %d variables and %d cases", len(problem.box.lower), len(problem.cases))
-        for step in Strategy(problem, self._options, self._budget).steps():
+        strategy = Strategy(problem, self._options, self._budget)
+        for step in strategy.steps():
+            if (margin := strategy.attack.least_margin) < (self._closest[0] if self._closest else np.inf):
+                self._closest = margin, partial(problem.point_at, strategy.attack.closest)
             if isinstance(step, Open) and step.progress != NO_PROGRESS and region == violation(self._query):
                 proved = step.progress.proved if problem.substitution.keeps_volumes else 0.0
                 bounds = [bound for bound in (step.progress.bound, self._progress.bound) if bound is not None]

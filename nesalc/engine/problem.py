@@ -24,9 +24,9 @@ from nesalc.engine.substitution import Substitution, substitution_for
 from nesalc.floats.rounding import Bounds
 from nesalc.ir import graph
 from nesalc.ir.box import Box, split_box
-from nesalc.ir.exact import Array
+from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import FALSE, Affine, Formula, Node, Term
-from nesalc.ir.query import Query
+from nesalc.ir.query import Point, Query
 from nesalc.replay.confirm import as_point, confirm, snap_into, witness_near
 
 # A step this far towards the box's middle keeps rounded sums of variables inside their bounds.
@@ -111,6 +111,12 @@ class Problem:
         """The same rows with twin calls bounded by their difference, if there are any."""
         rows = with_differences(self.rows)
         return None if rows is None else replace(build_circuit(self.substitution.variables, rows)[0], ball=self.ball)
+
+    def point_at(self, values: Array) -> Point:
+        """Rounded."""
+        inputs = self.substitution.inputs
+        joined = evaluate([inputs], {self.substitution.variables: values[:, None]})[inputs][:, 0]
+        return as_point(self.query.inputs, Exact(np.nan_to_num(joined)))
 
     def refutation_near(self, values: Array) -> Refuted | None:
         """A counterexample at or next to these values of the variables."""

@@ -16,6 +16,7 @@ from nesalc.engine.boxes import BoxSearch
 from nesalc.engine.frontier import TOO_CLOSE
 from nesalc.engine.neurons import NeuronSearch
 from nesalc.engine.problem import Problem
+from nesalc.engine.rounding_attack import RoundingAttack
 from nesalc.engine.steps import Open, Proved, Step
 from nesalc.engine.tightening import TighteningSearch
 from nesalc.engine.turns import Turns
@@ -49,9 +50,9 @@ class Options:
 class Strategy:
     def __init__(self, problem: Problem, options: Options, budget: Budget) -> None:
         self._problem, self._options, self._budget = problem, options, budget
-        self._attack = Attack(problem, options.attack)
-        self._probe = lambda points: self._attack.try_points(points, problem.box)
-        self._turns = Turns()
+        self.attack = Attack(problem, options.attack)
+        self._probe = lambda points: self.attack.try_points(points, problem.box)
+        self._rounding_attack, self._turns = RoundingAttack(problem), Turns()
         self._cases = np.arange(len(problem.cases))  # Those that no bound of the whole box has closed.
         self._attacks, self._attack_work, self._started = 0, 0.0, work.spent()
 
@@ -63,7 +64,7 @@ class Strategy:
             parts = [self._attack_growing_boxes()]
         for part in parts:
             for step in part:
-                yield replace(step, is_close=True) if isinstance(step, Open) and self._attack.is_close else step
+                yield replace(step, is_close=True) if isinstance(step, Open) and self.attack.is_close else step
         yield Open(is_close=True, failure=TOO_CLOSE)
 
     @cached_property
@@ -80,16 +81,18 @@ class Strategy:
 
     def _strike(self, box: Bounds) -> Iterator[Step]:
         """One more attack, up to eight times as long as the first."""
-        if self._attack.is_on:
+        if self.attack.is_on:
             start, effort = work.spent(), min(self._attacks, 3)
             starts = int(np.clip(2**24 // self._problem.circuit.cost, 16, 64)) * (1 + (effort > 1))
-            found = self._attack.search(box, starts, (12, 30, 50, 60)[effort], self._budget)
+            found = self.attack.search(box, starts, (12, 30, 50, 60)[effort], self._budget)
+            if found is None and self._problem.query.arithmetic == "float":
+                found = self._rounding_attack.around(self.attack.closest, box)
             self._attacks, self._attack_work = self._attacks + 1, self._attack_work + work.spent() - start
-            _LOG.info("attack from %d points: least margin %.4g", starts, self._attack.least_margin)
+            _LOG.info("attack from %d points: least margin %.4g", starts, self.attack.least_margin)
             yield found or Open()
 
     def _keep_attacking(self) -> Iterator[Step]:
-        while self._attack.is_on and self._attack_work < _ATTACK_SHARE * (work.spent() - self._started):
+        while self.attack.is_on and self._attack_work < _ATTACK_SHARE * (work.spent() - self._started):
             yield from self._strike(self._problem.box)
 
     def _attack_growing_boxes(self) -> Iterator[Step]:
@@ -108,7 +111,7 @@ class Strategy:
         for circuit in self._circuits:
             of_twins = circuit is not self._problem.circuit
             if self._uses(SEARCHES[of_twins], len(self._problem.box.lower) <= _SOME_VARIABLES):
-                search = BoxSearch(self._problem, circuit, self._attack, self._options.device)
+                search = BoxSearch(self._problem, circuit, self.attack, self._options.device)
                 # The difference to a twin is nearly always the better form.
                 self._turns.add(search, is_favourite=of_twins and self._has_few_variables)
         yield from self._take_turns(_HEAD_START if self._has_few_variables else 0)
@@ -157,4 +160,4 @@ class Strategy:
             yield from self._take_turns(0 if is_coupled else _SIMPLEX_WORK * root.tightening_cost)
             from nesalc.engine.simplex import SimplexSearch
 
-            self._turns.add(SimplexSearch(self._problem, root, self._cases, self._attack), is_coupled)
+            self._turns.add(SimplexSearch(self._problem, root, self._cases, self.attack), is_coupled)

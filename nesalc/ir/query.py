@@ -10,7 +10,7 @@ from nesalc.diagnostics import Span
 from nesalc.ir import logic, reads
 from nesalc.ir.exact import Exact
 from nesalc.ir.kernels import Kernel
-from nesalc.ir.nodes import TRUE, Formula, Input, Node, Output
+from nesalc.ir.nodes import FALSE, TRUE, Formula, Input, Node, Output
 from nesalc.ir.records import ShownRecord
 from nesalc.ir.tensor import Tensor
 
@@ -39,6 +39,7 @@ class Network:
     vocabularies: Mapping[str, Vocabulary] = field(default_factory=dict)  # Of the inputs that take strings.
     truths: frozenset[str] = frozenset()  # The inputs that take truth values, as 1 and 0.
     kernels: tuple[Kernel | None, ...] = field(default=(), repr=False)  # That may saturate. None has no model.
+    has_float16: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets calls that are already inlined."""
@@ -82,11 +83,21 @@ class Query:
     calls: tuple[Call, ...] = ()  # In an order in which they can run.
     outputs: Mapping[str, Tensor] = field(default_factory=dict)  # What a counterexample reports.
     places: tuple[Place, ...] = ()  # Operands come before what reads them.
+    # With `float`, the networks' graphs have noise for their rounding, and the runtime judges a counterexample.
+    arithmetic: str = "real"
+    overflow: Formula = FALSE  # Where that noise may not cover what the runtime does.
+    float_types: Mapping[str, str] = field(default_factory=dict)  # Of the inputs that take only such floats.
+
+    @cached_property
+    def stated_negation(self) -> Formula:
+        """What a counterexample satisfies, as the user wrote it."""
+        return logic.conjoin([self.precondition, self.premise, logic.negate(self.goal)])
 
     @cached_property
     def negation(self) -> Formula:
-        """What a counterexample satisfies, as the user wrote it."""
-        return logic.conjoin([self.precondition, self.premise, logic.negate(self.goal)])
+        """What a proof must refute."""
+        stated = self.stated_negation
+        return stated if self.overflow == FALSE else logic.disjoin([stated, self.overflow])
 
 
 @dataclass(frozen=True)

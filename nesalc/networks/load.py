@@ -1,6 +1,8 @@
 """The part of a model between two tensors, as a checked `Network`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +19,17 @@ from nesalc.networks.model import SHAPE_OPERATORS, Model
 from nesalc.networks.nesting import reads
 from nesalc.networks.operators.operation import Operation, UnsupportedError
 from nesalc.networks.ports import Port, input_port, observe, run_on_zeros
-from nesalc.networks.runtime import WHOLE_INPUTS
+from nesalc.networks.runtime import WHOLE_INPUTS, in_single_precision
 from nesalc.networks.schema import attributes, declared_shape, proto
 from nesalc.networks.selfcheck import check_against_runtime
 from nesalc.networks.store import Revision, read_model
 from nesalc.networks.translate import Step, Translation
+
+
+class Rounds(Enum):
+    NOTHING = auto()
+    NODES = auto()  # The arguments are floats already.
+    ALL = auto()
 
 
 def load_network(
@@ -30,12 +38,15 @@ def load_network(
     end: str | None = None,
     shapes: Sequence[Shape] = (),
     taps: Sequence[str] = (),
+    rounds: Rounds = Rounds.NOTHING,
 ) -> Network:
     """A file or a serialised ONNX model, from `start` to `end`.
 
     `shapes` gives its inputs' symbolic axes a length, and `taps` names inner tensors to be further outputs.
     """
-    return _load(Revision.of(source), start, end, tuple(shapes), tuple(taps))
+    revision = Revision.of(source)
+    real = _load(revision, start, end, tuple(shapes), tuple(taps))  # Only this one can be compared with the runtime.
+    return real if rounds is Rounds.NOTHING else _load(revision, start, end, tuple(shapes), tuple(taps), rounds)
 
 
 @remembered(128)
@@ -45,9 +56,13 @@ def _load(
     end: str | None,
     shapes: tuple[Shape, ...],
     taps: tuple[str, ...],
+    rounds: Rounds = Rounds.NOTHING,
     placeholder: type[Input] = Input,
 ) -> Network:
     model = read_model(revision)
+    if model.decimals and rounds is not Rounds.NOTHING:  # An NNet file counts as float32.
+        single = proto.ModelProto.FromString(in_single_precision(model.message.SerializeToString()))
+        model = replace(model, message=single, decimals={})
     for name in (start, end):
         if name is not None:
             model.require_tensor(name)
@@ -59,7 +74,13 @@ def _load(
     ports = _entrances(model, nodes, start, ends, dict(zip(model.inputs, shapes, strict=False)))
     inputs = tuple(placeholder(port.name, port.unbatched, whole=port.dtype.kind != "f") for port in ports)
     given = {port.name: port.taking(node) for port, node in zip(ports, inputs, strict=True)}
-    translation = Translation(model, given, model.weights)
+    rounder = None
+    if rounds is not Rounds.NOTHING:
+        from nesalc.networks.rounding.nodes import Rounder, rounded_input
+
+        rounder = Rounder(model, (start, ends, shapes))
+        given = {name: rounded_input(each) if rounds is Rounds.ALL else each for name, each in given.items()}
+    translation = Translation(model, given, model.weights, rounder=rounder)
     translation.run(nodes)
     exits = [_exit(model, translation, name) for name in ends]
     outputs = {port.name: translation.tensor(port.name).reshape(port.unbatched) for port in exits}
@@ -69,11 +90,14 @@ def _load(
         raise model.error("the network is larger than 2 GiB, the most that one ONNX message holds") from None
     if placeholder is PartialInput:
         return Network(model.name, inputs, outputs, content)
-    again = partial(_load, revision, start, end, shapes, taps, PartialInput)
+    again = partial(_load, revision, start, end, shapes, taps, rounds, PartialInput)
     vocabularies = {port.name: model.vocabularies[port.name] for port in ports if port.name in model.vocabularies}
     truths = frozenset(port.name for port in ports if port.dtype.kind == "b")
+    if rounder is not None:
+        return Network(model.name, inputs, outputs, content, again, vocabularies, truths)
     kernels = tuple(_kernels(translation.steps))
-    network = Network(model.name, inputs, outputs, content, again, vocabularies, truths, kernels)
+    has_float16 = any(each.dtype.name == "float16" for step in translation.steps for each in step.results.values())
+    network = Network(model.name, inputs, outputs, content, again, vocabularies, truths, kernels, has_float16)
     check_against_runtime(model, network, translation.steps)
     return network
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,6 +29,9 @@ from nesalc.networks.operators.operation import (
 )
 from nesalc.networks.operators.signature import check_signature
 from nesalc.networks.schema import attributes, domain_of, proto, to_array
+
+if TYPE_CHECKING:
+    from nesalc.networks.rounding.nodes import Rounder
 
 # What NumPy and the operators raise where a node's operands and attributes do not fit each other.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
@@ -59,8 +62,10 @@ class Translation:
         inputs: Mapping[str, Typed],
         weights: Mapping[str, proto.TensorProto] | None = None,
         outer: Translation | None = None,
+        rounder: Rounder | None = None,
     ) -> None:
         self._model, self._weights, self._outer = model, weights or {}, outer
+        self._rounder = rounder
         self._tensors = dict(inputs)
         self._inputs = frozenset(inputs)
         self._producers: dict[str, proto.NodeProto] = {}
@@ -119,7 +124,7 @@ class Translation:
             raise UnsupportedError(f"functions and subgraphs nest deeper than the limit of {limits.NESTING}")
         if len(self.steps) > limits.UNROLLED_NODES:
             raise UnsupportedError(f"written out, the model has more than the limit of {limits.UNROLLED_NODES:,} nodes")
-        inner = Translation(self._model, given, weights, self)
+        inner = Translation(self._model, given, weights, self, self._rounder)
         inner.run(needed(nodes, ends))
         return [inner[name] for name in ends]
 
@@ -140,10 +145,13 @@ class Translation:
             raise self._unknown_operator(node)
         settings = attributes(node)
         version = check_signature(operator.signature, self._model.opsets.get(domain, 1), DOMAINS[domain], settings)
-        step = self._idiom(node, operands)
+        step = None if self._rounder else self._idiom(node, operands)
         if step is None:
             operation = Operation(node, version, [operands.get(name) for name in node.input], settings, self.run_graph)
-            step = Step([node], operands, _named(operator.translate(operation), operation))
+            translate = functools.partial(_translated, operator)
+            listed = self._rounder.results(operator, operation, translate) if self._rounder and not constant else None
+            named = zip(node.output, translate(operation) if listed is None else listed, strict=False)
+            step = Step([node], operands, {name: result for name, result in named if name and result is not None})
         if operands and node.op_type != "If":  # An `If` is its branch, whose nodes are steps of their own.
             self.steps.append(step)
         if not constant:
@@ -153,6 +161,8 @@ class Translation:
         for name, result in results.items():
             if isinstance(result.value, Exact) and all(each.pieces is None for each in (result, *operands.values())):
                 results[name] = replace(result, as_run=functools.partial(lambda key: as_run()[key], name))
+        if self._rounder and self._rounder.rounds(node.op_type):
+            return {name: Typed(each.array(), each.dtype, grid=each.grid) for name, each in results.items()}
         return results
 
     def _idiom(self, node: proto.NodeProto, operands: Mapping[str, Typed]) -> Step | None:
@@ -195,9 +205,10 @@ def _takes_constants(operator: Operator, operands: Iterable[Typed]) -> bool:
     return operator.constants is Constants.ANY
 
 
-def _named(results: Any, operation: Operation) -> dict[str, Typed]:
+def _translated(operator: Operator, operation: Operation) -> list[Typed | None]:
+    results = operator.translate(operation)
     listed = zip(operation.node.output, results if isinstance(results, list) else [results], strict=False)
-    return {name: _typed(result, operation) for name, result in listed if name and result is not None}
+    return [_typed(result, operation) if name and result is not None else None for name, result in listed]
 
 
 def _typed(result: Any, operation: Operation) -> Typed:

@@ -12,12 +12,15 @@ from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import And, Atom, Formula, Input, Term
 from nesalc.ir.query import Point, Query
 from nesalc.replay.enclosure import enclosures
+from nesalc.replay.floats import negation_as_run
 
 
 def confirm(query: Query, point: Point) -> bool:
-    """Whether the point is a counterexample over the reals, beyond any doubt from rounding."""
+    """Whether the point is a counterexample in the query's arithmetic, beyond any doubt from our own rounding."""
     if not all(point[each.name].is_whole for each in query.inputs if each.whole):
         return False
+    if query.arithmetic == "float":
+        return truth_at(negation_as_run(query, point), query.inputs, point) is True
     truth = truth_at(query.negation, query.inputs, point)
     # Only a tie between irrational values, such as two equal probabilities, needs the simplified formula.
     return (truth_at(violation(query), query.inputs, point) if truth is None else truth) is True
@@ -83,7 +86,8 @@ def snap_into(box: Box, values: Array, dtype: type[np.floating[Any]]) -> Exact:
 
 def witness_near(query: Query, box: Box, values: Array) -> Point | None:
     """A confirmed counterexample next to rounded values for the joined inputs, in float32 if possible."""
-    for dtype in (np.float32, np.float64):
+    has_halves = "float16" in query.float_types.values()
+    for dtype in (np.float16, np.float32, np.float64)[not has_halves :]:
         point = as_point(query.inputs, _rounded(query.inputs, snap_into(box, values, dtype), box, values))
         if confirm(query, point):
             return point

@@ -9,11 +9,10 @@ import numpy as np
 from nesalc.analysis.evaluate import IrrationalError, evaluate, evaluate_exactly
 from nesalc.analysis.undefined import blanked
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Node, Term
+from nesalc.ir.nodes import Term
 from nesalc.ir.query import Point, Query
 from nesalc.networks.runtime import RuntimeRefusedError, run_network
-
-Columns = dict[Node, Array]  # Values as [size, 1].
+from nesalc.replay.floats import Columns, as_columns, runtime_results
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,9 @@ class Replay:
 
 def replay(query: Query, point: Point) -> Replay:
     """Whether the property is also broken with the runtime's results in place of the real ones."""
-    inputs: Columns = {each: point[each.name].floats.reshape(-1, 1) for each in query.inputs}
+    inputs = as_columns(query, point)
+    if query.arithmetic == "float":  # The runtime has confirmed it.
+        return Replay(_outputs(query, inputs | (runtime_results(query, inputs) or {})), True)
     results = _run_calls(query, point, inputs)
     if results is not None and _is_broken(query, point, inputs, results):
         return Replay(_outputs(query, inputs | results), True)

@@ -15,7 +15,7 @@ from nesalc.data.tables import Row, Table
 from nesalc.diagnostics import Diagnostic, InputError, Span
 from nesalc.ir.exact import Exact
 from nesalc.ir.records import RecordType
-from nesalc.networks import load_network, network_files
+from nesalc.networks import Rounds, load_network, network_files
 from nesalc.semantics.faults import Log
 from nesalc.semantics.options import CompileOptions
 from nesalc.semantics.symbols import NamedNetwork
@@ -34,7 +34,8 @@ class Binder:
         model = self._options.models[name] if name in self._options.models else self._path(node, source)
         first, last = (None if cut is None else cut.text for cut in (node.first, node.last))
         with reported_at(source.span(ast.Node(node.path.start, node.end))):
-            network = load_network(model, first, last)
+            rounds = Rounds.ALL if self._options.arithmetic == "float" else Rounds.NOTHING
+            network = load_network(model, first, last, rounds=rounds)
             self.files.update(dict.fromkeys(network_files(model) if isinstance(model, Path) else ()))
         changing = self._options.changing
         return NamedNetwork(name, network, changing.index(name) + 1 if name in changing else 0)

@@ -28,3 +28,4 @@ class CompileOptions:
     measure: Measure | None = None
     # Networks whose weights will change. No call of one is folded, or merged with another's.
     changing: Sequence[str] = ()
+    arithmetic: str = "real"

@@ -109,6 +109,7 @@ class Analysis:
                 builder = MeasureBuilder(node, scope, evaluator, self._log)
                 builder.resolve(measure, namespace, resolver.locals)
             rows = assignments(node.family, scope, evaluator, self._options.pinned)
-            self._families.append(Family(rows[: self._options.sample], builder.build))
+            build = builder.build_in_floats if self._options.arithmetic == "float" else builder.build
+            self._families.append(Family(rows[: self._options.sample], build))
         for local in resolver.locals.values():
             local.value = builder.latest.values.get(local.name)

@@ -70,6 +70,11 @@ class InstanceBuilder:
             self._log.add(Diagnostic(message, self._source.span(self._node.precondition.formula), hint, "warning"))
         return instance
 
+    def build_in_floats(self, assignment: Assignment) -> Instance:
+        from nesalc.analysis.overflow import in_floats
+
+        return in_floats(self.build(assignment))
+
     def _query(self, scope: Scope) -> tuple[Query, Truth]:
         """Each part is tried whatever became of the others, so that one run shows all their errors."""
         log = Log()

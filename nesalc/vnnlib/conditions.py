@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -83,7 +84,7 @@ class Conditions:
         return form
 
     def _add_comparison(self, junction: _Junction, form: Group, truth: bool) -> None:
-        sides = list(map(self._arithmetic.linear, form.operands))
+        sides = list(map(self._arithmetic.for_type_of(form.operands).linear, form.operands))
         if len(sides) < 2 or (len(sides) > 2 and form.head == "!="):
             raise self._text.error(form, f"`{form.head}` compares two values")
         relation = form.head if truth else _OPPOSITES[form.head]
@@ -99,10 +100,11 @@ class Conditions:
     def _add_bounds(self, junction: _Junction, run: Run, truth: bool) -> None:
         words = self._text.words(run)
         relations, names, numbers = words[::3], words[1::3], words[2::3]
-        try:
+        columns = None
+        with suppress(UnknownVariableError):
             columns = np.array(list(map(self._variables.__getitem__, names)))
-        except UnknownVariableError:
-            for form in self._text.one_by_one(run):  # This finds the place.
+        if columns is None or self._variables.formats:
+            for form in self._text.one_by_one(run):  # This finds the place of a fault, and the type of a literal.
                 assert isinstance(form, Group)
                 self._add(junction, form if run.kind is RunOf.BOUNDS else form.items[1], truth)
             return

@@ -37,23 +37,28 @@ class Document:
     def tensors(self) -> list[DeclaredTensor]:
         return [tensor for network in self.networks for tensor in network.tensors]
 
+    @property
+    def declares_floats(self) -> bool:
+        return any(each.element_type != "real" for each in self.tensors)
 
-def read_document(path: Path) -> Document:
-    return _read(path, stamp(path))
+
+def read_document(path: Path, in_floats: bool = False) -> Document:
+    """With `in_floats`, literals and arithmetic beside a variable of a float type are rounded to that type."""
+    return _read(path, stamp(path), in_floats)
 
 
 @remembered(32)
-def _read(path: Path, stamp: Stamp) -> Document:
-    return parse(str(path), files.read_text(path))
+def _read(path: Path, stamp: Stamp, in_floats: bool) -> Document:
+    return parse(str(path), files.read_text(path), in_floats)
 
 
-def parse(file: str, content: str) -> Document:
+def parse(file: str, content: str, in_floats: bool = False) -> Document:
     text = Text(file, content)
     refuse_lfs_pointer(file, content)
     commands = _Commands(text)
     networks, elements = (read_networks(text, commands.networks), {}) if commands.networks else commands.flat_network()
     tensors = [tensor for network in networks for tensor in network.tensors]
-    variables = Variables(tensors, elements)
+    variables = Variables(tensors, elements, in_floats)
     results = {tensor.variable for tensor in tensors if tensor.role != "input"}
     parts = logic.conjuncts(Conditions(text, variables).conjunction(commands.assertions))
     on_results = dict.fromkeys(part for part in parts if _mentions(part, results))

@@ -40,10 +40,10 @@ class Row:
             found += [file for model in models.values() for file in network_files(model)[1:]]
         return found
 
-    def load(self, *, strict_types: bool = False) -> tuple[Instance, list[Diagnostic]]:
+    def load(self, *, strict_types: bool = False, arithmetic: str = "real") -> tuple[Instance, list[Diagnostic]]:
         models, query, seconds = self._columns()
         try:
-            instance, notes = read_query(query, models, strict_types=strict_types)
+            instance, notes = read_query(query, models, strict_types=strict_types, arithmetic=arithmetic)
         except InputError as error:
             raise InputError(*map(self._placed_here, error.diagnostics)) from None
         name = f"{'+'.join(dict.fromkeys(map(stem, models.values())))}/{instance.property}"

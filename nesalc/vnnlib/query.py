@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nesalc.analysis import overflow
 from nesalc.analysis.undefined import guarded
 from nesalc.data import files
 from nesalc.data.memo import remembered
@@ -16,7 +17,7 @@ from nesalc.ir.exact import Shape
 from nesalc.ir.nodes import Node
 from nesalc.ir.query import Call, Clause, Instance, Network, Place, Query
 from nesalc.ir.tensor import Tensor
-from nesalc.networks import load_network, output_names
+from nesalc.networks import Rounds, load_network, output_names
 from nesalc.networks.ports import element_types
 from nesalc.vnnlib.declarations import DeclaredNetwork, DeclaredTensor
 from nesalc.vnnlib.document import Document, read_document
@@ -28,15 +29,21 @@ Bindings = dict[Node, Node]
 _inline = remembered(128)(Network.call)
 
 
-def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tuple[Instance, list[Diagnostic]]:
+def read_query(
+    path: Path, models: Models, *, strict_types: bool = False, arithmetic: str = "real"
+) -> tuple[Instance, list[Diagnostic]]:
     """The instance, and notes on it."""
-    document = read_document(path)
-    notes = _type_notes(document, strict_types)
+    document = read_document(path, in_floats := arithmetic == "float")
+    notes = [] if in_floats else _type_notes(document, strict_types)
+    types = {each.variable.name: each.element_type for each in document.tensors if each.role == "input"}
+    types = {name: each for name, each in types.items() if each != "real"}
     paths, connect = _model_paths(document, models), _connect_flat if document.version == 1 else _connect
     calls: list[Call] = []
     bindings: Bindings = {}
     for declared in document.networks:
-        call, results = connect(declared, paths[declared.equal_to or declared.name])
+        is_typed = all(each.variable.name in types for each in declared.with_role("input"))
+        rounds = Rounds.NOTHING if not in_floats else Rounds.NODES if is_typed else Rounds.ALL
+        call, results = connect(declared, paths[declared.equal_to or declared.name], rounds)
         if whole := next((each.name for each in call.network.inputs if each.whole), None):
             message = f"a query's variables are real, but the model's input `{whole}` takes no such number"
             raise InputError.at(declared.span, message, "a NeSAL program has whole numbers, truth values and strings")
@@ -50,7 +57,9 @@ def read_query(path: Path, models: Models, *, strict_types: bool = False) -> tup
     places = tuple(Place(result, declared.span, call.name) for call, declared in pairs for result in call.results)
     query = Query(inputs, document.precondition, goal, calls=tuple(calls), outputs=outputs, places=places)
     clauses = tuple(_bound(clause, bindings) for clause in document.clauses)
-    return guarded(Instance(str(path), stem(path), {}, query, Span(str(path)), clauses))[0], notes
+    query = replace(query, float_types=types) if in_floats else query
+    instance, _ = guarded(Instance(str(path), stem(path), {}, query, Span(str(path)), clauses))
+    return overflow.in_floats(instance) if in_floats else instance, notes
 
 
 def stem(path: Path) -> str:
@@ -70,9 +79,10 @@ def _type_notes(document: Document, strict: bool) -> list[Diagnostic]:
     if rounded is None:
         return []
     if strict:
-        message = f"the query declares `{rounded.element_type}`, but nesalc reasons over the reals"
-        raise InputError.at(rounded.span, message, "declare `real`, or leave out --strict-types")
-    return [Diagnostic(f"a query that declares `{rounded.element_type}` is decided over the reals", severity="note")]
+        message = f"the query declares `{rounded.element_type}`, but it is to be decided over the reals"
+        raise InputError.at(rounded.span, message, "declare `real`, or give `--arithmetic float`")
+    message = f"a query that declares `{rounded.element_type}` is decided over the reals"
+    return [Diagnostic(message, hint="`--arithmetic float` follows its types", severity="note")]
 
 
 def _model_paths(document: Document, models: Models) -> dict[str, Path]:
@@ -103,9 +113,9 @@ def _require_model(network: DeclaredNetwork, paths: Mapping[str, Path], flag: st
         raise InputError.at(network.span, message, "give it no model, or declare it `isomorphic-to`")
 
 
-def _connect_flat(declared: DeclaredNetwork, path: Path) -> tuple[Call, Bindings]:
+def _connect_flat(declared: DeclaredNetwork, path: Path, rounds: Rounds) -> tuple[Call, Bindings]:
     """`X` and `Y` are all of the model's inputs and outputs, flattened and joined."""
-    network, (source, target) = load_network(path), declared.tensors
+    network, (source, target) = load_network(path, rounds=rounds), declared.tensors
     sizes = [each.size for each in network.inputs]
     for tensor, size in (source, sum(sizes)), (target, sum(each.size for each in network.outputs.values())):
         if tensor.variable.size != size:
@@ -116,11 +126,11 @@ def _connect_flat(declared: DeclaredNetwork, path: Path) -> tuple[Call, Bindings
     return call, {target.variable: build.concat(call.results)}
 
 
-def _connect(declared: DeclaredNetwork, path: Path) -> tuple[Call, Bindings]:
+def _connect(declared: DeclaredNetwork, path: Path, rounds: Rounds) -> tuple[Call, Bindings]:
     """Inputs and outputs match by position, and hidden tensors by name."""
     inputs, hidden, outputs = map(declared.with_role, ("input", "hidden", "output"))
     taps = [each.name_in_model for each in hidden]
-    network = load_network(path, shapes=[each.variable.shape for each in inputs], taps=taps)
+    network = load_network(path, shapes=[each.variable.shape for each in inputs], taps=taps, rounds=rounds)
     names = [
         *_paired(declared, inputs, [each.name for each in network.inputs], path),
         *_paired(declared, outputs, output_names(path), path),

@@ -9,11 +9,13 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc.diagnostics import did_you_mean
+from nesalc.floats.formats import Format
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Formula, Node
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.tensor import Tensor
+from nesalc.ops.noise import rounding
 from nesalc.vnnlib.declarations import INDICES, DeclaredTensor
 
 # The factor of each column, and under `CONSTANT` what is added to them.
@@ -32,17 +34,19 @@ class UnknownVariableError(Exception):
 class Variables(dict[str, int]):
     """Each element's column, by its spelling. Inputs come first. A lookup may raise `UnknownVariableError`."""
 
-    def __init__(self, tensors: Sequence[DeclaredTensor], elements: Mapping[str, int]) -> None:
+    def __init__(self, tensors: Sequence[DeclaredTensor], elements: Mapping[str, int], in_floats: bool = False) -> None:
         """Only version 1.0 names `elements`; version 2.0 indexes tensors."""
         super().__init__(elements)
         self._tensors = [each.variable for each in sorted(tensors, key=lambda each: each.role != "input")]
-        self._sources: list[Node] = [*self._tensors]  # And then the products.
+        self._sources: list[Node] = [*self._tensors]  # And then products and roundings.
         self._products: dict[Node, int] = {}
         self._products_of_inputs: list[int] = []
         self._starts = [0, *itertools.accumulate(each.size for each in self._tensors)]
         self._indexable = {} if elements else {each.name: place for place, each in enumerate(self._tensors)}
         self.input_count = sum(each.variable.size for each in tensors if each.role == "input")
         self.count = self._starts[-1]
+        typed = (each for each in tensors if in_floats and each.element_type != "real")
+        self.formats: dict[Node, Format] = {each.variable: Format(np.dtype(each.element_type)) for each in typed}
 
     def __missing__(self, spelling: str) -> int:
         match = _INDEXED.fullmatch(spelling)
@@ -65,9 +69,18 @@ class Variables(dict[str, int]):
 
     def product(self, left: Linear, right: Linear) -> int:
         """A column for the product of two forms."""
-        node = build.multiply(self._node(left), self._node(right))
+        return self._column(build.multiply(self._node(left), self._node(right)), [*left, *right])
+
+    def rounding(self, form: Linear, target: Format) -> int:
+        """A column for what rounding adds to the form."""
+        return self._column(build.apply(rounding(target), self._node(form)), [*form])
+
+    def format_of(self, column: int) -> Format | None:
+        return self.formats.get(self._sources[bisect_right(self._starts, column) - 1])
+
+    def _column(self, node: Node, read: list[int]) -> int:
         if node not in self._products:
-            if not self._are_results(np.array([*left, *right])).any():
+            if not self._are_results(np.array(read)).any():
                 self._products_of_inputs.append(self.count)
             self._products[node], self.count = self.count, self.count + 1
             self._sources.append(node)

@@ -28,6 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.arithmetic != "real":
+        hint = "every target is about the reals; `nesalc check` takes the flag"
+        raise InputError.at(None, f"the target `{args.target}` cannot express `--arithmetic float`", hint)
     loaded = load_files([args.file], load_options(args))
     print_diagnostics(loaded.warnings)
     if loaded.errors:

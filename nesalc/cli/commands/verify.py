@@ -2,15 +2,18 @@
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from nesalc.cli import options
 from nesalc.data.files import write_atomically
 from nesalc.diagnostics import Diagnostic, InputError
+from nesalc.driver.counterexample import explain
 from nesalc.driver.options import DEFAULT_TIMEOUT, RunOptions
 from nesalc.driver.result import Result
 from nesalc.driver.run import run_instances
 from nesalc.outcome import OUT_OF_TIME, Verdict
+from nesalc.replay.confirm import confirm
 from nesalc.report.diagnostics import print_diagnostics
 from nesalc.vnnlib import answer, read_document, read_query
 from nesalc.vnnlib.document import Document
@@ -31,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"wall-clock limit (default: {DEFAULT_TIMEOUT:g})",
     )
+    options.add_arithmetic(parser, default=None)
     options.add_backend(parser)
     parser.add_argument("-j", "--jobs", type=options.count, metavar="N", help="cores to use (default: every core)")
     parser.add_argument(
@@ -51,13 +55,30 @@ def run(args: argparse.Namespace) -> int:
     deadline = time.monotonic() + args.timeout
     query = locate(Path(), str(args.query))
     document = read_document(query)
-    instance, notes = read_query(query, _models(args, document), strict_types=args.strict_types)
+    how = RunOptions(args.backend, jobs=args.jobs)
+    how.require_arithmetic(args.arithmetic)
+    follows_types = args.arithmetic is None and document.declares_floats and not args.strict_types
+    arithmetic = "float" if follows_types and not how.obstacle_to_floats else args.arithmetic or "real"
+    instance, notes = read_query(query, _models(args, document), strict_types=args.strict_types, arithmetic=arithmetic)
     print_diagnostics(notes)
-    seconds = max(deadline - time.monotonic(), _LEAST_SECONDS)
-    (result,) = run_instances([instance], RunOptions(args.backend, seconds, args.jobs))
+    (result,) = run_instances([instance], replace(how, timeout=max(deadline - time.monotonic(), _LEAST_SECONDS)))
+    if follows_types and how.obstacle_to_floats:
+        result = _in_floats(result, query, _models(args, document))
     print_diagnostics([*result.diagnostics, *([Diagnostic(result.reason, severity="note")] if result.reason else [])])
     _answer(result, document, args)
     return 0
+
+
+def _in_floats(result: Result, query: Path, models: Models) -> Result:
+    """Of an answer over the reals, only a witness can carry over."""
+    if result.verdict is Verdict.UNKNOWN:
+        return result
+    instance, _ = read_query(query, models, arithmetic="float")
+    if result.counterexample is not None and confirm(instance.query, point := result.counterexample.point):
+        return replace(result, counterexample=explain(instance, point, references=False))
+    answer = f"it is {_WORDS[result.verdict]} over the reals, but `{result.backend}` cannot follow its float types"
+    reason = f"{answer}; give `--arithmetic real` to take that answer"
+    return replace(result, verdict=Verdict.UNKNOWN, counterexample=None, reason=reason)
 
 
 def _models(args: argparse.Namespace, document: Document) -> Models:

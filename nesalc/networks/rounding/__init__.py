@@ -1,0 +1,1 @@
+"""A model as a runtime computes it: each node's real result, plus noise that covers its rounding."""
