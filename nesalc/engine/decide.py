@@ -33,7 +33,7 @@ _WORK_PER_REGION = 0.004
 _TINY_NEURONS = 16  # The fallback is as quick as any search on so few.
 _MANY_CONDITIONS = 6  # Beyond this, taking each combination of `if`s in turn may never end.
 _FIRST_FALLBACK = 0.05
-_SHORTEST_FALLBACK = 2.0
+_SHORTEST_FALLBACK, _SHORTEST_TRY = 2.0, 0.1  # Where it is the likelier to succeed, and where it is not.
 _LOG = logging.getLogger(__name__)
 
 
@@ -152,11 +152,11 @@ class _Decision:
 
     def _with_fallback(self, formula: Formula, steps: Iterator[Step], always: bool) -> Iterator[Step]:
         """Whenever the work has tripled, the fallback gets as much, if the question is a close one."""
-        start, due = work.spent(), _FIRST_FALLBACK
+        start, due, least = work.spent(), _FIRST_FALLBACK, _SHORTEST_FALLBACK if always else _SHORTEST_TRY
         for step in steps:
             done = work.spent() - start
             if isinstance(step, Open) and step.failure is None and (always or step.is_close) and done >= due:
-                answer, due = self._fall_back(formula, max(_SHORTEST_FALLBACK, done)), max(3 * done, done + 0.5)
+                answer, due = self._fall_back(formula, max(least, done)), max(3 * done, done + 0.5)
                 step = step if isinstance(answer, Open) else answer
             yield step
 

@@ -25,18 +25,9 @@ from tests.support.models import make_model
 
 TYPES = ("float16", "float32", "float64")
 _CURVES = ["Relu", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "Abs", "Softmax", "LogSoftmax", "Sin", "Softsign"]
-_NARROW_CURVES = [
-    "Elu",
-    "Selu",
-    "Erf",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "Softplus",
-    "Mish",
-    "Cos",
-    "LpNormalization",
-]  # No float64.
+# The runtime has these in no float64.
+_NARROW_CURVES = ["Elu", "Selu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Softplus", "Mish", "Cos"]
+_NARROW_CURVES += ["LpNormalization"]
 _POINTS = 6
 
 
