@@ -1,6 +1,6 @@
 """The default: the built-in engine, with z3 for what is too close to call or unbounded. Neither has a tolerance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nesalc.analysis.simplify import violation
 from nesalc.engine.decide import decide
@@ -11,6 +11,7 @@ from nesalc.ir.query import Query
 from nesalc.outcome import Budget, Outcome, Verdict
 
 _MOST_EXACT_WEIGHTS = 40_000  # z3 needs about 7 KiB for each.
+_FEW_WEIGHTS = 300  # With more, each of z3's steps takes longer: its rows are longer, and so are its numbers.
 
 
 class _Fallback:
@@ -23,7 +24,7 @@ class _Fallback:
             return Outcome(Verdict.UNKNOWN, "z3", reason="the networks are too large for exact arithmetic")
         from nesalc.backends.smt import Smt
 
-        return Smt("z3").solve(query, budget)
+        return Smt("z3").solve(query, replace(budget, most_work=budget.most_work / max(1, weights / _FEW_WEIGHTS) ** 2))
 
 
 @dataclass(frozen=True)

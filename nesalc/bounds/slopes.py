@@ -6,6 +6,7 @@ is relative to the terms that are summed: zeros stay zeros, and terms of one sig
 """
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class Slopes:
         everything = graph.walk([rows])
         self._ends = {term for term in everything if isinstance(term, Apply)}
         self._terms = graph.walk([rows], self._ends)
+        operands = (
+            (t.operand,) if isinstance(t, Difference) else t.children for t in self._terms if t not in self._ends
+        )
+        self.is_linear_form = self._ends.isdisjoint(chain([rows], *operands))
         read = elements_read((term for term in self._terms if term not in self._ends), variables)
         self.columns = np.flatnonzero(read | (rows == variables))
         self.size = (len(self.columns) + 1) * sum(term.size for term in self._terms if isinstance(term, Node))

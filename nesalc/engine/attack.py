@@ -15,6 +15,7 @@ from nesalc.outcome import Budget
 
 # Steps taken after the first hit, since a witness with a margin survives the runtime's rounding.
 _DEEPENING = 4
+_DEEPENING_STEPS = np.array([1e-2, 1e-3, 1e-4, 1e-5], np.float32)  # A hit on one edge may have little room to the next.
 _MOST_REFUSALS = 12
 _PROBE_POINTS, _PROBE_STARTS = 2048, 64
 _LOCAL_STARTS = 16
@@ -54,7 +55,8 @@ class Attack:
         case, column = np.unravel_index(margins.argmin(), margins.shape)
         if margins[case, column] > 0 or self._refusals >= _MOST_REFUSALS:
             return margins, None
-        return margins, self._descend(points[:, [column]], np.array([case]), box, _DEEPENING, 0.01)
+        hits, cases = points[:, [column] * len(_DEEPENING_STEPS)], np.full(len(_DEEPENING_STEPS), case)
+        return margins, self._descend(hits, cases, box, _DEEPENING, _DEEPENING_STEPS)
 
     def _descend(
         self, points: Array, cases: Array, box: Bounds, steps: int, first_step: Array | float, blur: Array | None = None

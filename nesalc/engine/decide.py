@@ -16,12 +16,14 @@ from nesalc.engine.cases import regions_of
 from nesalc.engine.discrete.route import cell_steps, has_jumps
 from nesalc.engine.discrete.whole import Counted, rounded
 from nesalc.engine.frontier import TOO_CLOSE
+from nesalc.engine.jacobian.route import jacobian_steps
 from nesalc.engine.logic.route import logic_steps
 from nesalc.engine.problem import Problem
 from nesalc.engine.steps import NO_PROGRESS, Open, Proved, Refuted, Step
-from nesalc.engine.strategy import Options, Strategy
-from nesalc.ir import graph, logic
+from nesalc.engine.strategy import UNBOUNDED, Options, Strategy
+from nesalc.ir import build, graph, logic
 from nesalc.ir.box import split_box
+from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import FALSE, TRUE, Apply, Formula, Select
 from nesalc.ir.query import Point, Query
 from nesalc.outcome import OUT_OF_TIME, Backend, Budget, Outcome, Progress, Verdict
@@ -34,6 +36,7 @@ _TINY_NEURONS = 16  # The fallback is as quick as any search on so few.
 _MANY_CONDITIONS = 6  # Beyond this, taking each combination of `if`s in turn may never end.
 _FIRST_FALLBACK = 0.05
 _SHORTEST_FALLBACK, _SHORTEST_TRY = 2.0, 0.1  # Where it is the likelier to succeed, and where it is not.
+_GROWING_BOXES, _WORK_PER_BOX = ((0.0, 1.0), (-1.0, 1.0), (-16.0, 16.0)), 8.0
 _LOG = logging.getLogger(__name__)
 
 
@@ -64,7 +67,7 @@ class _Decision:
 
     def outcome(self) -> Outcome:
         try:
-            step = next(step for step in self._steps() if _is_final(step))
+            step = next(step for step in self._routes() if _is_final(step))
         except TimeoutError:
             step = Open(failure=OUT_OF_TIME)
         if isinstance(step, Open):
@@ -72,6 +75,13 @@ class _Decision:
         if isinstance(step, Refuted):
             return Outcome(Verdict.VIOLATED, self._decider, step.witness)
         return Outcome(Verdict.HOLDS, self._decider, closest=self._closest[1]() if self._closest else None)
+
+    def _routes(self) -> Iterator[Step]:
+        query, calls = self._query, self._query.calls
+        is_pair = len(calls) == 2 and calls[0].network is calls[1].network
+        if is_pair and self._options.only is None and query.arithmetic == "real":
+            return _race(self._steps(), jacobian_steps(query, self._budget))
+        return self._steps()
 
     def _steps(self) -> Iterator[Step]:
         formula = rounded(violation(self._query), self._query.inputs)
@@ -148,7 +158,21 @@ class _Decision:
                 proved = step.progress.proved if problem.substitution.keeps_volumes else 0.0
                 bounds = [bound for bound in (step.progress.bound, self._progress.bound) if bound is not None]
                 self._progress = Progress(min(bounds, default=None), proved)
+            if step == Open(failure=UNBOUNDED) and self._options.attack:
+                yield from self._within_growing_boxes(region)
             yield step
+
+    def _within_growing_boxes(self, region: Formula) -> Iterator[Step]:
+        """The searches can find a counterexample that the attack has missed, though they cannot prove the region."""
+        joined = build.concat(self._query.inputs)
+        for ends in _GROWING_BOXES:
+            low, high = (build.constant(Exact(np.full(joined.size, end))) for end in ends)
+            part = logic.conjoin([region, logic.less(low, joined, False), logic.less(joined, high, False)])
+            problem, start = Problem.of(self._query, part), work.spent()
+            for step in Strategy(problem, self._options, self._budget).steps() if problem else ():
+                yield step if isinstance(step, Refuted) else Open(is_close=True)
+                if _is_final(step) or work.spent() - start > _WORK_PER_BOX:
+                    break
 
     def _with_fallback(self, formula: Formula, steps: Iterator[Step], always: bool) -> Iterator[Step]:
         """Whenever the work has tripled, the fallback gets as much, if the question is a close one."""

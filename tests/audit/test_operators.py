@@ -123,7 +123,8 @@ def test_operators_of_two_values_are_enclosed(sign):
 
 
 def test_the_auditor_knows_every_operator_of_the_engine():
-    assert set(ops.catalogue()) == {*OPERATORS, "power", "max", "softmax", "log_softmax", "normalize", "trees"}
+    others = "power", "max", "softmax", "log_softmax", "normalize", "trees", "noise", "rounding"
+    assert set(ops.catalogue()) == {*OPERATORS, *others}
     assert OPERATORS.keys() - VALUES.keys() == {"mul"}
 
 

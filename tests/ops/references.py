@@ -5,8 +5,10 @@ from fractions import Fraction
 import mpmath as mp
 import numpy as np
 
+from nesalc.floats.formats import Format
 from nesalc.ir.nodes import Op
 from nesalc.ir.trees import Trees
+from nesalc.ops.noise import noise, rounding
 
 mp.mp.dps = 40
 
@@ -70,6 +72,8 @@ REFERENCES = {
     Op("floor"): each(mp.floor),
     Op("round"): each(lambda z: round(float(z))),
     Op("residue"): each(lambda z: min(max(z, -0.5), 0.5)),
+    noise(2**-14, 2**-20, 0, 0): each(lambda z: 0),  # One of its values. Another test has the extreme ones.
+    rounding(Format(np.dtype(np.float16))): each(lambda z: float(np.float16(float(z))) - z if abs(z) < 6e4 else 0),
     Op("sign"): each(mp.sign),
     **{Op("softmax", width=width): softmax for width in (1, 4, 50)},
     **{Op("log_softmax", width=width): lambda run: [mp.log(p) for p in softmax(run)] for width in (3, 50)},

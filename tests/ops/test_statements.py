@@ -15,6 +15,7 @@ from nesalc.ir import graph
 from nesalc.ir.exact import Exact
 from nesalc.ir.nodes import Apply, Input
 from nesalc.ops.definition import Composite, Primitive
+from nesalc.ops.noise import Noise
 from tests.ops.references import REFERENCES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -67,7 +68,7 @@ def test_values_and_intervals(op):
     for bounds in (box, unbounded, Bounds(points, points)):
         lower, upper = definition.interval(*map(Bounds, *bounds))
         assert (real(lower) <= results).all() and (results <= real(upper)).all()
-    assert np.median((upper - lower) / (abs(lower) + 1)) < 1e-11
+    assert np.median((upper - lower) / (abs(lower) + 1)) < (1e-2 if isinstance(definition, Noise) else 1e-11)
 
 
 @over()
@@ -118,8 +119,18 @@ def test_gradients(op):
     gradient = definition.gradient(points[:, 0], None)
     for operand, step in enumerate(1e-7 * np.eye(len(points))[..., None, None]):
         slopes = ((truth(op, points + step) - truth(op, points - step)) / 2e-7).astype(float)[0]
-        # A staircase gives its trend.
-        assert np.allclose(gradient[operand], slopes, 1e-5, 1e-7) if slopes.any() else (gradient > 0).all()
+        if isinstance(definition, Noise):  # A staircase gives its trend, and an error has none.
+            assert not gradient.any()
+        else:
+            assert np.allclose(gradient[operand], slopes, 1e-5, 1e-7) if slopes.any() else (gradient > 0).all()
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@over(Noise)
+def test_an_error_may_reach_its_stated_size(op, side):
+    (box, points, _), arrays, (relative, absolute, *_) = sample(op), Arrays(), map(float, op.parameters)
+    relaxation = ops.of(op).relax(arrays, Bounds(box.lower[:, 0], box.upper[:, 0]))
+    assert_encloses(relaxation, points[:, 0], side * (relative * abs(real(points[0, 0])) + absolute))
 
 
 def height(arrays, plane, points):

@@ -163,6 +163,6 @@ def test_undefined_values_pass_through_a_network(first, argument, second, define
 
 
 def test_the_constructors_know_every_operator_with_a_domain():
-    needs_a_parameter = {"power", "normalize", "trees"}
+    needs_a_parameter = {"power", "normalize", "trees", "noise", "rounding"}
     for name in ops.catalogue().keys() - needs_a_parameter:
         assert Op(name).is_partial == (ops.of(Op(name)).traits.domain is not Domain.ALL)

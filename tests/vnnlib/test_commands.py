@@ -69,12 +69,12 @@ def test_the_competition_gets_no_witness_that_the_runtime_denies():
     assert (run.out.split()[0], Path("result").read_text()) == ("sat", "unknown\n")
 
 
-def test_float_types_are_decided_over_the_reals_or_refused():
+def test_over_the_reals_a_float_type_gets_a_note_or_is_refused():
     edit("twins.vnnlib", "real", "float32")
-    run = nesalc("verify", "twins.vnnlib", "--network", "sum.onnx")
+    run = nesalc("verify", "twins.vnnlib", "--network", "sum.onnx", "--arithmetic=real")
     assert run.out.startswith("sat\nA float32 [1,2]\n")
-    assert run.err == "nesalc: note: a query that declares `float32` is decided over the reals\n"
-    strict = nesalc("verify", "twins.vnnlib", "--network", "sum.onnx", "--strict-types")
+    assert run.err.startswith("nesalc: note: a query that declares `float32` is decided over the reals\n")
+    strict = nesalc("verify", "twins.vnnlib", "--network", "sum.onnx", "--arithmetic=real", "--strict-types")
     assert (strict.status, strict.out) == (2, "")
 
 

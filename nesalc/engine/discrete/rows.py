@@ -45,7 +45,7 @@ class Rows:
         weak = {t.node for t in graph.walk([formula]) if isinstance(t, Atom) and not t.strict}
         strict = {t.node for t in graph.walk([formula]) if isinstance(t, Atom) and t.strict} - weak - margins.nodes
         is_strict = np.repeat([node in strict for node in form.nodes], [node.size for node in form.nodes])
-        (plain,), cases = graph.rewrite([build.concat(form.nodes)], _expand), cases_in(form)
+        (plain,), cases = graph.rewrite([build.concat(form.nodes)], expand_for_twins), cases_in(form)
         shifted = plain if as_twins is None else graph.substitute([plain], as_twins)[0]
         paired = plain if as_twins is None else with_differences(shifted) or shifted
         if paired == plain:
@@ -68,7 +68,7 @@ class Rows:
         )
 
 
-def _expand(term: Term) -> Term:
+def expand_for_twins(term: Term) -> Term:
     """Two shares are a sigmoid and its complement, whose twins have a difference."""
     if not (isinstance(term, Apply) and term.op == Op("softmax", width=2)):
         return ops.expand(term)
