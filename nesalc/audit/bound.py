@@ -84,6 +84,11 @@ class Intervals:
         """A NaN changes nothing."""
         np.fmax(self.lower[place], lower, out=self.lower[place])
         np.fmin(self.upper[place], upper, out=self.upper[place])
+        if place == 0 and (is_whole := self.model.is_whole).any():
+            self.lower[0][is_whole], self.upper[0][is_whole] = (
+                np.ceil(self.lower[0][is_whole]),
+                np.floor(self.upper[0][is_whole]),
+            )
         self._images.pop(place, None)
         self._lines.pop(place, None)
 

@@ -16,6 +16,7 @@ from nesalc.audit.operators import (
     Product,
     Range,
     Relu,
+    ReluDifference,
     Residue,
     Staircase,
     chord,
@@ -83,6 +84,40 @@ class Curve(Operator):
         slope = np.where(upper - lower > 1e-6 * (1 + abs(upper)), secant, self.derivative((lower + upper) / 2))
         slope = np.nan_to_num(slope, posinf=0, neginf=0)
         return slope, slope
+
+
+@dataclass(frozen=True)
+class SquashDifference(Operator):
+    """f(a + z) - f(a), which is z times a slope in between, for an f whose slope falls with the distance from zero.
+
+    The interval of `a` follows that of z.
+    """
+
+    curve: Curve
+
+    def _extremes(self, z: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+        start, end = lower[1] + np.minimum(lower[0], 0), upper[1] + np.maximum(upper[0], 0)
+        flattest, steepest = map(self.curve.derivative, (np.maximum(-start, end), np.clip(0, start, end)))
+        ends = z * (flattest - _LIBRARY).clip(min=0), z * (steepest + _LIBRARY)
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def least(self, sign: int, slopes: Array, lower: Array, upper: Array) -> Array:
+        points = (lower[0], np.clip(0, lower[0], upper[0]), upper[0])
+        return smallest(sign, slopes[0], [(z, self._extremes(z, lower, upper)[sign < 0]) for z in points])
+
+    def slopes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        pairs = zip(self._extremes(lower[0], lower, upper), self._extremes(upper[0], lower, upper), strict=True)
+        below, above = (np.nan_to_num(chord(lower[:1], upper[:1], *pair)).clip(0, 2) for pair in pairs)
+        return below, above
+
+    def image(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """It rises with z. For one z its size falls with the distance of `a` from -z / 2, since the slope is even."""
+        f, ends = self.curve.value, []
+        for z in (lower[0], upper[0]):
+            ends.append([f(a + z) - f(a) for a in (lower[1], upper[1], np.clip(-z / 2, lower[1], upper[1]))])
+        least, most = super().image(lower, upper)
+        error = 4 * _LIBRARY * (1 + np.maximum(-lower, upper).sum(0))
+        return np.fmax(least, np.min(ends[0], 0) - error), np.fmin(most, np.max(ends[1], 0) + error)
 
 
 def _sigmoid(z: Array) -> Array:
@@ -171,6 +206,12 @@ OPERATORS: dict[str, Operator] = {
     "floor": Staircase(0, np.floor),
     "round": Staircase(0.5, np.round),
     "sign": Staircase(0, np.sign, is_sign=True),
+}
+
+# f(a + z) - f(a)
+DIFFERENCES: dict[Op | None, Operator] = {
+    Op("relu"): ReluDifference(),
+    **{Op(name): SquashDifference(_CURVES[name]) for name in ("sigmoid", "tanh", "softsign", "erf")},
 }
 
 

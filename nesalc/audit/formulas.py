@@ -15,10 +15,13 @@ from nesalc.audit.records import (
     require,
 )
 from nesalc.audit.rules import rewritten
+from nesalc.audit.whole import is_whole
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Affine, Atom, Formula, Input, Or, Output, Select, State, Term
+from nesalc.ir.nodes import FALSE, TRUE, Affine, Apply, Atom, Formula, Input, Node, Or, Output, Select, State, Term
 from nesalc.ir.sparse import Sparse
+
+MOST_SPELT_NODES = 256  # Of the trees of one operator.
 
 
 def apply(formula: Formula, record: Record) -> list[Formula]:
@@ -84,10 +87,34 @@ def _unmarked(term: Term) -> Term:
 
 
 def _join(formula: Formula, _: Record) -> list[Formula]:
-    """Drop the marks on networks' results, and put all inputs into one vector."""
+    """Drop the marks on networks' results, and put all inputs into one real vector."""
     (formula,) = graph.rewrite([formula], _unmarked)
     inputs = inputs_of(formula)
-    return graph.substitute([formula], build.joined_input(inputs)[1]) if len(inputs) > 1 else [formula]
+    wholes = [is_whole(each) for each in inputs if each.whole]
+    formula = logic.conjoin([formula, *wholes])
+    return graph.substitute([formula], build.joined_input(inputs)[1]) if len(inputs) > 1 or wholes else [formula]
+
+
+def _ifs(formula: Formula, _: Record) -> list[Formula]:
+    """Each decision tree becomes nested `if`s."""
+
+    def spelt_out(term: Term) -> Term:
+        if not (isinstance(term, Apply) and (trees := term.op.trees)):
+            return term
+        require(term.size * len(trees.feature) <= MOST_SPELT_NODES, "the trees are too large")
+        sums = []
+        for run in np.arange(term.operand.size).reshape(term.size, -1):
+            values: dict[int, Node] = {}
+            for node in (node for root in trees.roots for node in trees.upward(root)):
+                values[node] = build.constant(Exact(trees.number[[node]]))
+                if trees.feature[node] >= 0:
+                    feature = build.gather(term.operand, run[trees.feature[[node]]])
+                    test = logic.less(feature, values[node], strict=not trees.inclusive[node])
+                    values[node] = build.select(test, values[trees.below[node]], values[trees.above[node]])
+            sums.append(build.add(*(values[root] for root in trees.roots)))
+        return build.concat(sums)
+
+    return graph.rewrite([formula], spelt_out)
 
 
 def options_of(part: Formula) -> int:
@@ -173,6 +200,7 @@ def _weaken(formula: Formula, record: Record) -> list[Formula]:
 
 _STEPS: dict[str, Callable[[Formula, Record], list[Formula]]] = {
     "join": _join,
+    "ifs": _ifs,
     "rewrite": lambda formula, _: [rewritten(formula)],
     "cases": _cases,
     "condition": _condition,

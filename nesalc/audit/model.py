@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from nesalc.audit.curves import DIFFERENCES
 from nesalc.audit.formulas import asserted_atoms, limits, linear_rows, variables_of
 from nesalc.audit.maps import Map
 from nesalc.audit.operators import Relu
 from nesalc.audit.records import MOST_ELEMENTS, require
 from nesalc.audit.stages import Link, Lowering, Stage
+from nesalc.audit.whole import whole_node, whole_variables
 from nesalc.ir import build, graph, logic
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Affine, And, Atom, Formula, Input, Node, Or
@@ -27,9 +29,13 @@ class Model:
     The rows are the argument of the stage `rows`. Strict comparisons count as weak ones, which only adds solutions.
     """
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: Formula, watched: Node | None = None) -> None:
+        """`watched` comes after the rows, and is in no case."""
         variables = variables_of(formula)
+        self.is_whole = whole_variables(formula, variables)
+        formula = logic.conjoin(part for part in logic.conjuncts(formula) if whole_node(part) is None)
         root, self.common, self.own = _cases(_without_limits(formula, variables))
+        root = root if watched is None else build.concat([root, watched])
         self.stages = Lowering(variables, root).stages
         self.rows = len(self.stages) - 1
         lower, upper = _box(formula, variables)
@@ -58,14 +64,16 @@ class Model:
     def _gap(self, first: int, second: int) -> tuple[tuple[Link, ...], Array]:
         """The second stage's argument less the first's. Its bias stays apart, so that its rounding is covered."""
         one, other = self.stages[first], self.stages[second]
-        alike = isinstance(one.operator, Relu) and isinstance(other.operator, Relu) and one.size == other.size
+        alike = (
+            one.op == other.op and one.op in DIFFERENCES and one.size == other.size and one.twin is other.twin is None
+        )
         require(first < second and alike, "the stages are no twins")
         return (*other.links, *((source, -link) for source, link in one.links)), np.hstack([other.bias, -one.bias])
 
     def subtract_twin(self, first: int, second: int) -> None:
-        """Let the second stage be what it adds to the first: relu(a + gap) - relu(a). Its readers read both."""
+        """Let the second stage be what it adds to the first: f(a + gap) - f(a). Its readers read both."""
         links, bias = self._gap(first, second)
-        self.stages[second] = Stage(_merged(links), bias, build.RELU, twin=first)
+        self.stages[second] = Stage(_merged(links), bias, self.stages[first].op, twin=first)
         for place, stage in enumerate(self.stages):
             require(stage.twin != second and (stage.larger_of or [0])[0] != second, "the stage's own result is needed")
             if extra := [(first, link) for source, link in stage.links if source == second]:
@@ -73,6 +81,7 @@ class Model:
 
     def relate_twins(self, first: int, second: int) -> None:
         """Add the gap g, relu(g), and the facts that the results differ by at least g - relu(g) and at most relu(g)."""
+        require(isinstance(self.stages[first].operator, Relu), "the twins are no ReLUs")
         gap = self.add(Stage(*self._gap(first, second)))
         size = self.stages[gap].size
         plus, zero = Map.picking(np.arange(size), size), np.zeros((size, 1))

@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nesalc.audit.curves import operator_for
+from nesalc.audit.curves import DIFFERENCES, operator_for
 from nesalc.audit.maps import Map
-from nesalc.audit.operators import Operator, ReluDifference
+from nesalc.audit.operators import Operator
 from nesalc.audit.records import Rejected
 from nesalc.ir import build, graph
 from nesalc.ir.build import MUL, RELU, SQUARE
@@ -43,7 +43,7 @@ class Stage:
     def operator(self) -> Operator | None:
         if self.op is None:
             return None
-        return operator_for(self.op) if self.twin is None else ReluDifference()
+        return operator_for(self.op) if self.twin is None else DIFFERENCES[self.op]
 
     @property
     def size(self) -> int:
@@ -147,6 +147,8 @@ class Lowering:
         if not len(own):
             return self._add(Stage((), np.full((runs.size, 1), float(not is_log))))
         gaps = [self._picking(source, runs[:, other].ravel()), self._picking(source, runs[:, own].ravel(), -1)]
+        if runs.shape[1] == 2 and not is_log:
+            return self._add(self._sum([(source, -link) for _, link in gaps], Op("sigmoid")))
         powers = self._add(self._sum(gaps, Op("exp")))
         terms = self._picking(powers, np.arange(len(runs) * len(own)).reshape(runs.size, -1))
         last = self._add(replace(self._sum([terms], Op("log" if is_log else "reciprocal"), 1), lowest=1))

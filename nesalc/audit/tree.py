@@ -12,6 +12,7 @@ import numpy as np
 
 from nesalc.audit.bound import Hints, Intervals, Linear, Observer
 from nesalc.audit.boxes import as_boxes
+from nesalc.audit.forests import Forests
 from nesalc.audit.maps import Map
 from nesalc.audit.model import Model
 from nesalc.audit.operators import Relu
@@ -158,10 +159,13 @@ def add_cuts(model: Model, place: int, neurons: Array, slopes: Array) -> None:
 
 
 class Tree:
-    def __init__(self, formula: Formula, boxes: int | None = None) -> None:
+    def __init__(self, formula: Formula, boxes: int | None = None, trees: bool = False) -> None:
         """`boxes` names a conjunct whose options start as a branch each."""
+        require(boxes is None or not trees, "boxes and trees do not combine")
+        self.forests = Forests(formula) if trees else None
         formula, ends = (formula, np.zeros((1, 2, 0))) if boxes is None else as_boxes(formula, boxes)
-        self.model, self.branches, self._numbered = Model(formula), dict[int, Branch](), 0
+        self.model = Model(formula) if self.forests is None else Model(self.forests.formula, self.forests.watched)
+        self.branches, self._numbered = dict[int, Branch](), 0
         ends = np.where(self.model.is_idle[: ends.shape[2]], -np.inf, ends)
         self._add([_everything(self.model)._replace(ends=each) for each in ends])
 
@@ -206,7 +210,8 @@ class Tree:
 
 
 def check(formula: Formula, header: Record, reader: Reader) -> None:
-    tree = Tree(formula, index(header["boxes"], len(logic.conjuncts(formula))) if "boxes" in header else None)
+    boxes = index(header["boxes"], len(logic.conjuncts(formula))) if "boxes" in header else None
+    tree = Tree(formula, boxes, "trees" in header)
     model = tree.model
     for first, second in indices(header["twins"], model.rows, (-1, 2)).tolist():
         model.subtract_twin(first, second)
@@ -256,6 +261,8 @@ def _visit(tree: Tree, numbers: Array, reader: Reader) -> None:
                 require(place := index(record["stage"], len(stages)), "the variables have no equation")
                 require(2 * visit.count * stages[0].size * tree.model.starts[-1] <= 4 * MOST_ELEMENTS, "too many")
                 visit.summarise(place, _hints(record, visit, 2 * stages[place].size))
+            case "trees" if tree.forests is not None:
+                tree.forests.narrow(visit)
             case "refute":
                 visit.refute(_hints(record, visit, 1))
             case "clip":

@@ -41,30 +41,32 @@ def prove_by_boxes(work: Work) -> Attempt:
             yield proved
         state, sizes = visit.state, dict[int, Array]()
         wanted = np.union1d(model.common, model.own[state.is_open.any(1)])
-        linear = visit.clip(wanted, partial(_note_sizes, sizes))
+        linear = visit.clip(wanted, partial(note_sizes, sizes))
         are_closed = work.leave(visit)
         proved += shares[are_closed].sum()
         if not are_closed.all():
-            margins, guides = _guides(state, wanted)
+            margins, guiding = guides(state, wanted)
             alive = np.flatnonzero(~are_closed)
             alive = alive[np.argsort(-margins[alive])]
-            variables = _split_scores(state, linear, guides, sizes, reaches).argmax(0)[alive]
+            variables = split_scores(state, linear, guiding, sizes, reaches).argmax(0)[alive]
             lower, upper = state.lower[0][variables, alive], state.upper[0][variables, alive]
             middle = (lower + upper) / 2
             if not ((lower < middle) & (middle < upper)).all() or depths[alive].max() >= _DEEPEST:
                 return None
-            children = work.split(numbers[alive], variables)
+            are_whole = model.is_whole[variables]
+            points = np.where(are_whole, np.floor(middle) + 0.5, middle) if are_whole.any() else None
+            children = work.split(numbers[alive], variables, points)
             halves = depths[alive].repeat(2) + 1, shares[alive].repeat(2) / 2
             stack += zip(children.tolist(), halves[0].tolist(), halves[1].tolist(), strict=True)
         yield proved
     return work.script
 
 
-def _note_sizes(sizes: dict[int, Array], place: int, coefficients: Array) -> None:
+def note_sizes(sizes: dict[int, Array], place: int, coefficients: Array) -> None:
     sizes[place] = abs(coefficients)
 
 
-def _guides(state: Visit, wanted: Array) -> tuple[Array, Array]:
+def guides(state: Visit, wanted: Array) -> tuple[Array, Array]:
     """For each box, the margin of its worst open case, and the column of the row that is nearest to closing it."""
     model, boxes = state.model, np.arange(state.count)
     rows = state.lower[model.rows]
@@ -75,8 +77,14 @@ def _guides(state: Visit, wanted: Array) -> tuple[Array, Array]:
     return margins[worst, boxes], np.searchsorted(wanted, best).clip(max=len(wanted) - 1)
 
 
-def _split_scores(
-    state: Visit, linear: Linear, guides: Array, sizes: dict[int, Array], reaches: list[tuple[int, Array, Array]]
+def split_scores(
+    state: Visit,
+    linear: Linear,
+    guides: Array,
+    sizes: dict[int, Array],
+    reaches: list[tuple[int, Array, Array]],
+    slope_weight: float = _SLOPE_WEIGHT,
+    or_widest: bool = True,
 ) -> Array:
     """Share out what each relaxation costs the guiding row among the variables, by how far each moves its argument."""
     stages, boxes, width = state.model.stages, np.arange(state.count), state.upper[0] - state.lower[0]
@@ -93,7 +101,7 @@ def _split_scores(
             # A difference is as uncertain as its twin's argument is.
             owner = place if (twin := stages[place].twin) is None else twin
             losses[owner] = losses.get(owner, 0) + np.tile(loss / len(shifted), (len(shifted), 1))
-    scores: Array = _SLOPE_WEIGHT * abs(linear.slopes[:, guides, boxes]) * width
+    scores: Array = slope_weight * abs(linear.slopes[:, guides, boxes]) * width
     for place, values, slopes in reaches:
         if place in losses:
             reach = slopes * width[:, None]
@@ -101,7 +109,7 @@ def _split_scores(
     for place in losses.keys() - {place for place, _, _ in reaches}:
         for link in (link.absolute for source, link in stages[place].links if source == 0):
             scores += width * link.pull(losses[place] / (link.push(width) + 1e-300))
-    scores = np.nan_to_num(scores, posinf=0)
+    scores = np.nan_to_num(scores, posinf=0) * (width > 0)
     # Where the scores say nothing, the widest variable is split.
     whole = np.nan_to_num(np.subtract(stages[0].highest, stages[0].lowest), posinf=1)
-    return np.where(scores.max(0) > 0, scores, width / (whole + 1e-300))
+    return np.where((scores.max(0) > 0) | (not or_widest), scores, width / (whole + 1e-300))

@@ -10,10 +10,12 @@ from nesalc.audit import formulas
 from nesalc.audit.boxes import shape_of
 from nesalc.audit.records import Record, Rejected
 from nesalc.certify import variables
+from nesalc.certify.cells import prove_by_cells
 from nesalc.certify.exact import prove_exactly
 from nesalc.certify.numeric import prove_as_boxes, prove_by_bounds
 from nesalc.certify.race import Runner, race
 from nesalc.certify.script import Attempt, Script, as_read
+from nesalc.certify.work import Work
 from nesalc.ir import graph, logic
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import FALSE, Apply, Conv, Dense, Formula, Or, Select, Term
@@ -48,6 +50,13 @@ class Prover:
         layers = (term for term in terms if isinstance(term, Dense | Conv))
         weights = sum(each.size * each.weight.size // each.weight.shape[0] for each in layers)
         neurons = sum(term.size for term in terms if isinstance(term, Apply))
+        if nodes := sum(t.size * len(t.op.trees.feature) for t in terms if isinstance(t, Apply) and t.op.trees):
+            runners = [Runner("cells", self._divide(formula, owners, allowance))]
+            if nodes <= formulas.MOST_SPELT_NODES:
+                spelt = _take(formula, {"step": "ifs"}, start := Script())
+                runners.append(Runner("ifs", _all(start, [self._prove(spelt, owners, allowance)])))
+            found = yield from race(runners)
+            return found and script.extend(found)
         is_small, is_tiny = weights <= _MOST_EXACT_WEIGHTS, neurons <= _TINY_NEURONS and weights <= _TINY_WEIGHTS
         is_likely = is_tiny or (is_small and self._expects_tie)
         runners = [Runner("bounds", self._divide(formula, owners, allowance), wait=_HEAD_START * is_likely)]
@@ -61,18 +70,19 @@ class Prover:
     def _divide(self, formula: Formula, owners: Array, allowance: int) -> Attempt:
         """Take the formula apart as far as that helps, and go on with bounds."""
         script, alike_groups = Script(), False
+        has_trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([formula]))
         if any(isinstance(term, Select) for term in graph.walk([formula])):
             division: Record | None = {"step": "condition"}
         elif (alike := _alike_boxes(formula)) is not None and max(alike[1]) > 0:
             division, alike_groups = _cases(*alike), True
-        elif alike is not None and (found := (yield from prove_as_boxes(formula, alike[0]))):
+        elif alike is not None and not has_trees and (found := (yield from prove_as_boxes(formula, alike[0]))):
             return found
         elif (division := _separate_boxes(formula, allowance) or _separate_networks(formula)) is None:
             changed = _with_better_variables(formula, owners, script)
             if changed != formula:
                 # Calls may have become equal, which the rules and the exact search can use.
                 return (yield from _all(script, [self._prove(changed, np.zeros(0), allowance)]))
-            if found := (yield from prove_by_bounds(formula)):
+            if found := (yield from prove_by_cells(Work(formula)) if has_trees else prove_by_bounds(formula)):
                 return found
             # A tie in one case must not take bounds away from the others.
             division = _separate_options(formula) if allowance > 1 else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from nesalc.audit.bound import Hints
 from nesalc.audit.operators import Noise, Relu, ReluDifference
+from nesalc.audit.stages import Stage
 from nesalc.audit.tree import Visit, most_columns
 from nesalc.certify.windows import read_values, tiles
 from nesalc.certify.work import RecordedVisit
@@ -26,6 +27,11 @@ def instability(visit: Visit, place: int) -> Array:
         least, most = visit.lower[stage.twin] + lower.clip(max=0), visit.upper[stage.twin] + upper.clip(min=0)
         return np.asarray(np.minimum(-least, most))
     return np.zeros_like(lower) if isinstance(stage.operator, Noise | None) else np.asarray(upper - lower)
+
+
+def _is_merged(stage: Stage) -> bool:
+    """Intervals do not see that two maps from one stage cancel."""
+    return len({source for source, _ in stage.links}) == len(stage.links)
 
 
 def columns_at_once(visit: Visit) -> int:
@@ -52,7 +58,7 @@ def sweep(visit: RecordedVisit, narrows: bool = True) -> Iterator[tuple[int, Arr
             states.append(place)
         # On a box, intervals are already exact for a stage that reads only the variables.
         is_loose = any(source for source, _ in stage.links) if visit.ball is None else place != visit.ball.place
-        if not (narrows and stage.operator is not None and is_loose):
+        if not (narrows and stage.operator is not None and (is_loose or not _is_merged(stage))):
             continue
         scores = instability(state, place)
         if stage.originals is not None:

@@ -1,11 +1,11 @@
 """Finding the layers that correspond in two calls of one architecture."""
 
+from nesalc.audit.curves import DIFFERENCES
 from nesalc.audit.model import Model
-from nesalc.audit.operators import Relu
 
 
 def twins_of(model: Model) -> list[tuple[int, int]]:
-    """Pairs of ReLU stages of one size whose nearest nonlinear sources are alike, down to the variables."""
+    """Pairs of stages of one size whose nearest nonlinear sources are alike, down to the variables."""
     kinds: dict[object, int] = {}
     architecture: list[frozenset[int]] = []
     firsts: dict[int, int] = {}
@@ -16,8 +16,8 @@ def twins_of(model: Model) -> list[tuple[int, int]]:
         if stage.operator is None:
             architecture.append(below)
             continue
-        kind = kinds.setdefault((type(stage.operator), stage.size, below), len(kinds))
+        kind = kinds.setdefault((stage.op, stage.size, below), len(kinds))
         architecture.append(frozenset([kind]))
-        if isinstance(stage.operator, Relu) and firsts.setdefault(kind, place) != place and place not in needed:
+        if stage.op in DIFFERENCES and firsts.setdefault(kind, place) != place and place not in needed:
             pairs.append((firsts[kind], place))
     return pairs

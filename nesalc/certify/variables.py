@@ -6,6 +6,7 @@ import numpy as np
 
 from nesalc.audit.formulas import asserted_atoms, limits, linear_rows, variables_of
 from nesalc.audit.records import Record
+from nesalc.audit.whole import whole_variables
 from nesalc.certify.script import stored_rationals
 from nesalc.ir.exact import Array, Exact
 from nesalc.ir.nodes import Formula
@@ -43,9 +44,14 @@ def has_fixed_variable(formula: Formula) -> bool:
 def elimination(formula: Formula) -> Record | None:
     """The left side of an equation such as `sum(x) == 1` takes the place of its last variable, to be fixed."""
     variables, seen = variables_of(formula), set[tuple[bytes, bytes]]()
+    is_whole = whole_variables(formula, variables)
     for atom in asserted_atoms(formula):
         matrix, offset = linear_rows(atom, variables)
-        for row in np.flatnonzero(matrix.row_counts > 1).tolist():
+        # A sum of whole variables, as of a category's, narrows them better as a row.
+        is_category = (matrix.row_counts > 2) & (
+            np.bincount(matrix.rows, ~is_whole[matrix.columns], matrix.height) == 0
+        )
+        for row in np.flatnonzero((matrix.row_counts > 1) & ~is_category).tolist():
             entries = slice(*matrix.row_starts[row : row + 2])
             columns, numbers = matrix.columns[entries], np.append(matrix.values.floats[entries], offset.floats[row])
             if (columns.tobytes(), (0.0 - numbers).tobytes()) in seen:

@@ -8,12 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from nesalc.audit.bound import Hints, Linear, Observer
+from nesalc.audit.forests import Forests
 from nesalc.audit.records import Record
 from nesalc.audit.tree import Tree, Visit, add_cuts
 from nesalc.certify.balls import BallRow
 from nesalc.certify.script import Script, stored_hints
+from nesalc.certify.twins import twins_of
+from nesalc.ir import graph
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Formula
+from nesalc.ir.nodes import Apply, Formula
 
 
 class RecordedVisit:
@@ -43,6 +46,10 @@ class RecordedVisit:
     def summarise(self, place: int, hints: Hints) -> None:
         self.records.append({"step": "summarise", "stage": place, **stored_hints(hints)})
         self.state.summarise(place, hints)
+
+    def narrow_by_trees(self, forests: Forests) -> tuple[Array, Array]:
+        self.records.append({"step": "trees"})
+        return forests.narrow(self.state)
 
     def clip(self, rows: Array, observe: Observer) -> Linear:
         self.records.append({"step": "clip", "rows": rows})
@@ -76,12 +83,15 @@ class Work:
     """A numeric proof under way."""
 
     def __init__(self, formula: Formula, twins: list[tuple[int, int]] | None = None, boxes: int | None = None) -> None:
-        self.tree, self.script = Tree(formula, boxes), Script()
+        trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([formula]))
+        self.tree, self.script = Tree(formula, boxes, trees), Script()
         self.model = self.tree.model
+        if self.tree.forests is not None and self.tree.forests.has_twins:
+            twins = twins_of(self.model)
         for pair in twins or []:
             self.model.subtract_twin(*pair)
         self.ball = BallRow.of(self.model)
-        fields = {} if boxes is None else {"boxes": boxes}
+        fields = {"trees": True} if trees else {} if boxes is None else {"boxes": boxes}
         self.script.write("bounds", twins=np.array(twins or [], int).reshape(-1, 2), **fields)
 
     def fork(self) -> Work:
