@@ -67,6 +67,14 @@ def evaluate_exactly(roots: Iterable[Term], values: dict[Term, Any]) -> None:
             values[term] = value
 
 
+def evaluate_what_is_rational(root: Term, values: dict[Term, Any]) -> None:
+    """The same, but it leaves out each term that fractions cannot follow, and all that reads one."""
+    for term in graph.walk([root], values):
+        is_ready = term not in values and all(child in values for child in term.children)
+        if is_ready and (value := _exact(term, [values[child] for child in term.children])) is not None:
+            values[term] = value
+
+
 def _exact(term: Term, operands: list[Any]) -> Exact | bool | None:
     match term:
         case Affine():

@@ -81,7 +81,9 @@ def _layer(node: Dense | Conv, operand: Bounds) -> Bounds:
     weight, infinite = node.weight.signed_floats, ~np.isfinite(operand)
     finite = Bounds(*np.where(infinite, 0, operand))
     size: Array = np.abs(finite).max(axis=0) + DOUBLE.tiny
-    longest = node.operand.size if isinstance(node, Dense) else node.weight.size
+    longest = (
+        node.operand.size if isinstance(node, Dense) else node.weight.size // (1 if node.transposed else len(weight))
+    )
     reach = node.product(abs(weight), abs(finite.width) / 2 + DOUBLE.of_sum(2 * longest) * size)
     reach += DOUBLE.tiny * (1 + DOUBLE.unit * size.sum(axis=0))
     middle = node.product(weight, finite.middle)

@@ -299,5 +299,5 @@ def first_of_equals(rows: Array) -> Array:
 
 def _layer(node: Dense | Conv) -> LinearMap:
     if isinstance(node, Dense):
-        return Matrix(node.weight.signed_floats)
+        return maps.from_dense(node.weight.signed_floats)
     return Convolution(node.weight.signed_floats, node.geometry, node.transposed, Arrays())

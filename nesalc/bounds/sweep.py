@@ -8,6 +8,7 @@ import numpy as np
 
 from nesalc.bounds.backward import Band, Pullable, allowance, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage
+from nesalc.bounds.forward import Forms
 from nesalc.bounds.gauges import Gauges
 from nesalc.bounds.inputs import Inputs
 from nesalc.bounds.maps import Matrix
@@ -21,6 +22,8 @@ from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
 
 _HORIZON = 32  # The steps of a loop through which a state's own bound goes back.
+FORWARD_COST = 10**6  # In a cheaper circuit, backward passes cost little more than forward forms.
+_LOOSE = 0.03  # A forward form whose remainder is a smaller share of its reach is as good as a backward pass.
 
 
 class _Results(NamedTuple):
@@ -57,7 +60,11 @@ class Sweep:
         self._results = [self._summary(self.bounds[0], False)]
         # Anything that is lost to an underflow is multiplied by one of the values summed here.
         self.underflow = arrays.precision.tiny * (1 + self._results[0].magnitude.sum(0))
-        circuit.charge(4 * self.batch, calls=350)
+        carries = tighten and circuit.ball is None and circuit.cost >= FORWARD_COST
+        start = Forms.of_box(arrays, self.bounds[0]) if carries else None
+        self._forms, self.free = ([start[0]], start[1]) if start else ([], None)  # Of the results that are alive.
+        self.forms: dict[int, Forms] = {}  # Of the operators' arguments.
+        circuit.charge((4 + (len(start[1]) + 2 if start else 0)) * self.batch, calls=450 if start else 350)
         gauges = Gauges(circuit, self._sums)
         for index, stage in enumerate(circuit.stages[1:], 1):
             self._advance(index, stage, None if known is None else known[index], gauges)
@@ -89,15 +96,28 @@ class Sweep:
         argument = as_bounds(middle - radius, middle + radius)
         if known is not None:
             argument = Bounds(xp.fmax(argument.lower, known.lower), xp.fmin(argument.upper, known.upper))
+        forms = None
+        if self._forms:
+            error, rounding = self.errors[index], self.circuit.rounding[index]
+            forms = Forms.of_argument(self._forms, links, stage.bias, error, rounding, arrays)
+            lower, upper = forms.bounds(arrays)
+            argument = Bounds(xp.fmax(argument.lower, lower), xp.fmin(argument.upper, upper))
         self.bounds.append(argument)
         if stage.is_state:
             self._add_shortcut(index, links)
         if stage.operator is None:
             self._add(Band(None, stage.bias, None, self.errors[index]), links, self._summary(argument, False))
+            self._forms += [forms] if forms else []
             return
         # Intervals are already exact for a stage that reads only a box.
         if self._tightens and not self.circuit.reads_a_box[index]:
-            self._tighten(index, links, stage.enclose(arrays, argument, self.enclosures).instability())
+            instability = stage.enclose(arrays, argument, self.enclosures).instability()
+            instability = xp.concatenate([instability] * stage.arity) if stage.arity > 1 else instability
+            if forms is not None:
+                instability = xp.where((forms.remainder < _LOOSE * forms.reach) | (forms.reach == 0), 0, instability)
+            self._tighten(index, links, instability)
+        if forms is not None:
+            self.forms[index] = forms
         enclosure = self.enclosures[index] = stage.enclose(arrays, argument, self.enclosures)
         self.bounds[index] = enclosure.argument
         self._add_operator(index, stage, links, enclosure)
@@ -115,7 +135,7 @@ class Sweep:
         steepest = self._arrays.xp.maximum(abs(below.slope), abs(above.slope))
         height = abs(below.offset) + abs(above.offset)
         error = allowance(steepest, height, self.errors[index], self.circuit.rounding[index], self.underflow)
-        slope, offset, slope_spread, offset_spread = Band.between(below, above, error)
+        slope, offset, slope_spread, offset_spread = band = Band.between(below, above, error)
         assert slope is not None and slope_spread is not None
         offset = offset + per_result(slope * stage.bias, stage.results)
         parts = [slope, offset, slope_spread, offset_spread + per_result(slope_spread * stage.bias, stage.results)]
@@ -124,6 +144,8 @@ class Sweep:
             parts = [part[alive] for part in parts]
             links = tuple(Link(s, Matrix(each.weight[alive])) for s, each in links if isinstance(each, Matrix))
         self._add(Band(*parts), links, results)
+        if self._forms:
+            self._forms.append(self.forms[index].through(band, enclosure.argument, self._arrays).only(alive))
 
     def _add(self, band: Band, links: tuple[Link, ...], results: _Results) -> None:
         self._bands.append(band)
@@ -142,8 +164,6 @@ class Sweep:
     def _tighten(self, index: int, links: tuple[Link, ...], instability: Array) -> None:
         """Replace the intervals of the unstable neurons by back-substituted bounds."""
         arrays, xp, stage = self._arrays, self._arrays.xp, self.circuit.stages[index]
-        if stage.arity > 1:
-            instability = xp.concatenate([instability] * stage.arity)
         if stage.originals is not None:
             highest = np.zeros((stage.size, self.batch))
             np.fmax.at(highest, stage.originals, arrays.get(instability))

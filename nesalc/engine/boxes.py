@@ -158,7 +158,13 @@ def split_scores(sweep: Sweep, costs: dict[int, Array], slope: Array, width: Arr
     for index, loss in costs.items():
         stage = sweep.circuit.stages[index]
         index, loss = index if stage.twin is None else stage.twin, np.tile(loss, (stage.arity, 1))
-        if index in sweep.slopes:
+        if sweep.free is not None and index in sweep.forms:
+            forms = sweep.forms[index]
+            shares = arrays.xp.einsum(
+                "nvb,nb->vb", abs(forms.terms[:, 1:]), arrays.put(loss) / (forms.reach + arrays.precision.tiny)
+            )
+            scores[arrays.get(sweep.free), everyone] += arrays.get(shares)
+        elif index in sweep.slopes:
             neurons, slopes = map(arrays.get, sweep.slopes[index])
             reach = slopes * width[:, None]
             scores += np.einsum("vkb,kb->vb", reach, loss[neurons, everyone] / (reach.sum(axis=0) + 1e-300))

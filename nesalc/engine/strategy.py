@@ -83,7 +83,8 @@ class Strategy:
         """One more attack, up to eight times as long as the first."""
         if self.attack.is_on:
             start, effort = work.spent(), min(self._attacks, 3)
-            starts = int(np.clip(2**24 // self._problem.circuit.cost, 16, 64)) * (1 + (effort > 1))
+            cost = self._problem.circuit.cost
+            starts = int(np.clip(2**24 // cost, np.clip(2**28 // cost, 2, 16), 64)) * (1 + (effort > 1))
             found = self.attack.search(box, starts, (12, 30, 50, 60)[effort], self._budget)
             if found is None and self._problem.query.arithmetic == "float":
                 found = self._rounding_attack.around(self.attack.closest, box)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array, Exact
+from nesalc.ir.limbs import layer_product
 from nesalc.ir.nodes import FALSE, TRUE, Affine, Apply, Conv, Dense, Formula, Input, Node, Op, Select
 from nesalc.ir.sparse import Sparse
 
@@ -120,7 +121,7 @@ def concat(nodes: Sequence[Node]) -> Node:
 
 def dense(weight: Exact, node: Node) -> Node:
     value = value_of(node)
-    return Dense(node, weight) if value is None else constant(weight @ value)
+    return Dense(node, weight) if value is None else constant(layer_product(weight, value, np.matmul))
 
 
 def conv(weight: Exact, geometry: Geometry, node: Node, transposed: bool = False) -> Node:
@@ -128,7 +129,7 @@ def conv(weight: Exact, geometry: Geometry, node: Node, transposed: bool = False
     if value is None:
         return Conv(node, weight, geometry, transposed)
     product = geometry.adjoint if transposed else geometry.apply
-    return constant(weight.bilinear(value.reshape((-1, 1)), product))
+    return constant(layer_product(weight, value, product))
 
 
 def apply(op: Op, *operands: Node) -> Node:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nesalc.analysis.evaluate import IrrationalError, evaluate_exactly
+from nesalc.analysis.evaluate import evaluate_what_is_rational
+from nesalc.analysis.interval import intervals
 from nesalc.analysis.simplify import violation
+from nesalc.ir import build, graph
 from nesalc.ir.box import Box
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import And, Atom, Formula, Input, Term
+from nesalc.ir.nodes import FALSE, TRUE, And, Atom, Formula, Input, Term
 from nesalc.ir.query import Point, Query
 from nesalc.replay.enclosure import enclosures
 from nesalc.replay.floats import negation_as_run
@@ -27,7 +29,7 @@ def confirm(query: Query, point: Point) -> bool:
 
 
 def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | None:
-    """The formula's truth; None if it is too close to call and fractions cannot follow the network."""
+    """The formula's truth; None if it is too close to call where fractions cannot follow."""
     exact: dict[Term, Any] = {each: point[each.name] for each in inputs}
     known = enclosures(formula, {each: (v.rounded_down(), v.rounded_up()) for each, v in exact.items()})
     decided: dict[Formula, bool | None] = {}
@@ -41,11 +43,14 @@ def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | 
         return decided[part]
 
     def decide_exactly(atom: Atom) -> bool | None:
-        try:
-            evaluate_exactly([atom], exact)
-        except IrrationalError:
-            return None
-        return bool(exact[atom])
+        evaluate_what_is_rational(atom, exact)
+        if atom in exact:
+            return bool(exact[atom])
+        # A tie at a tree's threshold or at a step is now settled, and intervals may do the rest.
+        sources = (child for term in graph.walk([atom], exact) if term not in exact for child in term.children)
+        (rest,) = graph.substitute([atom], {each: _as_term(exact[each]) for each in sources if each in exact})
+        must, may = intervals([rest], {})[rest]
+        return bool(must) if must == may else None
 
     def decide_parts(junction: Formula) -> bool | None:
         assert not isinstance(junction, Atom)
@@ -59,6 +64,10 @@ def truth_at(formula: Formula, inputs: Sequence[Input], point: Point) -> bool | 
         return result
 
     return decide(formula)
+
+
+def _as_term(value: Exact | bool) -> Term:
+    return build.constant(value) if isinstance(value, Exact) else TRUE if value else FALSE
 
 
 def as_point(inputs: Sequence[Input], joined: Exact) -> Point:

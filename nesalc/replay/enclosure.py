@@ -12,17 +12,20 @@ from nesalc.bounds.circuit import build_circuit
 from nesalc.bounds.root import Root
 from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph
-from nesalc.ir.nodes import Atom, Formula, Term
+from nesalc.ir.nodes import Apply, Atom, Formula, State, Term
 from nesalc.outcome import Budget
 
 _BLURRED = 1e-6
 
 
 def enclosures(formula: Formula, point: Mapping[Any, Interval]) -> dict[Term, Interval]:
-    """Through many layers or steps, intervals magnify their own rounding. Then planes take over, which do not."""
+    """Through many layers or steps, intervals magnify their own rounding. Then planes take over, which do not.
+
+    Where fractions can follow at a steady cost, it is left to them.
+    """
     known = intervals([formula], point)
     must, may = known[formula]
-    if must == may or not point:
+    if must == may or not point or all(map(_fractions_follow, known)):
         return known
     with np.errstate(all="ignore"):
         undecided = (term.node for term, (must, may) in known.items() if isinstance(term, Atom) and must != may)
@@ -38,3 +41,7 @@ def enclosures(formula: Formula, point: Mapping[Any, Interval]) -> dict[Term, In
     lower, negated_upper = (np.split(half, cuts) for half in np.split(least, 2))
     found = {node: (low, -high) for node, low, high in zip(blurred, lower, negated_upper, strict=True)}
     return intervals([formula], {**found, **point})
+
+
+def _fractions_follow(term: Term) -> bool:
+    return ops.traits(term).piecewise_linear if isinstance(term, Apply) else not isinstance(term, State)
