@@ -28,14 +28,17 @@ class Forms:
     @staticmethod
     def of_box(arrays: Arrays, box: Bounds) -> tuple[Forms, Array] | None:
         """With the variable that each slope belongs to, as [free variables, batch]. None if there are too many."""
-        xp, (size, batch), width = arrays.xp, box.lower.shape, box.width
+        xp, (size, batch) = arrays.xp, box.lower.shape
+        # A width of a few floats, as around a limit that no float holds, goes to the remainder.
+        width = xp.where(box.width > 8 * arrays.precision.unit * abs(box.middle), box.width, 0)
         if not 0 < (count := int((width > 0).sum(0).max())) <= MOST_VARIABLES:
             return None
         free, boxes = xp.argsort(-width, 0)[:count], xp.arange(batch, device=width.device)
         terms = arrays.zeros(size, 1 + count, batch)
         terms[:, 0] = box.middle
         terms[free, xp.arange(1, count + 1, device=width.device)[:, None], boxes] = width[free, boxes] / 2
-        return Forms(terms, arrays.precision.raised(abs(box.middle) + width) * (2 * arrays.precision.unit)), free
+        rounding = (abs(box.middle) + width) * (2 * arrays.precision.unit)
+        return Forms(terms, arrays.precision.raised(rounding + (box.width - width))), free
 
     @cached_property
     def reach(self) -> Array:

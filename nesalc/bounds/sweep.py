@@ -8,7 +8,7 @@ import numpy as np
 
 from nesalc.bounds.backward import Band, Pullable, allowance, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage
-from nesalc.bounds.forward import Forms
+from nesalc.bounds.forward import MOST_VARIABLES, Forms
 from nesalc.bounds.gauges import Gauges
 from nesalc.bounds.inputs import Inputs
 from nesalc.bounds.maps import Matrix
@@ -60,9 +60,13 @@ class Sweep:
         self._results = [self._summary(self.bounds[0], False)]
         # Anything that is lost to an underflow is multiplied by one of the values summed here.
         self.underflow = arrays.precision.tiny * (1 + self._results[0].magnitude.sum(0))
-        carries = tighten and circuit.ball is None and circuit.cost >= FORWARD_COST
+        carries = (
+            tighten and circuit.ball is None and (circuit.cost >= FORWARD_COST or len(box.lower) > 2 * MOST_VARIABLES)
+        )
         start = Forms.of_box(arrays, self.bounds[0]) if carries else None
         self._forms, self.free = ([start[0]], start[1]) if start else ([], None)  # Of the results that are alive.
+        # With one or two free variables, halving a box gains more than backward passes do.
+        self._tightens &= not (start and len(start[1]) <= 2 and self.batch > 1)
         self.forms: dict[int, Forms] = {}  # Of the operators' arguments.
         circuit.charge((4 + (len(start[1]) + 2 if start else 0)) * self.batch, calls=450 if start else 350)
         gauges = Gauges(circuit, self._sums)

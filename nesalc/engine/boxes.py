@@ -21,7 +21,6 @@ from nesalc.outcome import Budget
 _BATCH_OF_A_STAGE, _BATCH_OF_ALL = 32_000, 2**20  # Neurons in all boxes together: for the cache, and for the memory.
 _COARSEST_SINGLE = 3e-5  # A circuit whose sums can lose more starts in double precision.
 _WORK_PER_PROBE = 0.1
-_DEEPEST = 200
 _STRAIGHT = 1e-3  # Over so short a stretch, a curve loses less to its bend than to single precision.
 _ROUNDING_SHARE = 0.25  # A branch turns to double precision once rounding is this much of what it lacks.
 _SLOPE_WEIGHT = 0.1  # The bound's own slope chooses a split only where the relaxations lose little.
@@ -40,15 +39,22 @@ class Boxes(Branches):
 
 class BoxSearch(Search[Boxes]):
     shares_are_volumes = True
+    deepest = 200
 
-    def __init__(self, problem: Problem, circuit: Circuit, attack: Attack, device: str) -> None:
-        self.name = "boxes" if circuit is problem.circuit else "boxes of twins"
+    def __init__(
+        self, problem: Problem, circuit: Circuit, attack: Attack, device: str, bounds: list[Bounds] | None = None
+    ) -> None:
+        """`bounds` are known of the circuit's stages in the whole box."""
+        self.name = "boxes" if circuit is problem.circuit or bounds else "boxes of twins"
         self._problem, self._attack = problem, attack
         self._circuits = {single: circuit.to(Arrays(device, single)) for single in (True, False)}
         self._ends = np.cumsum([stage.size for stage in circuit.stages])
-        known, is_open = np.full((self._ends[-1], 1), np.inf, np.float32), np.ones((len(problem.cases), 1), bool)
+        anything, is_open = np.full((self._ends[-1], 1), np.inf), np.ones((len(problem.cases), 1), bool)
+        known = in_singles(
+            Bounds(*map(np.vstack, zip(*bounds, strict=True))) if bounds else Bounds(-anything, anything)
+        )
         is_single = np.array([max(self._circuits[True].rounding) < _COARSEST_SINGLE])
-        root = Boxes(np.ones(1), np.full(1, -np.inf), *problem.box, -known, known, is_open, np.zeros(1), is_single)
+        root = Boxes(np.ones(1), np.full(1, -np.inf), *problem.box, *known, is_open, np.zeros(1), is_single)
         widest = max(stage.size for stage in circuit.stages)
         batch = min(_BATCH_OF_A_STAGE // widest, _BATCH_OF_ALL // int(self._ends[-1]))
         super().__init__(root, max(8, batch * Arrays(device).batch_scale))
@@ -123,7 +129,7 @@ class BoxSearch(Search[Boxes]):
     def _halve(self, branches: Boxes, parents: Array, variables: Array) -> Boxes:
         lower, upper = branches.lower[variables, parents], branches.upper[variables, parents]
         middle = lower / 2 + upper / 2
-        splittable = (lower < middle) & (middle < upper) & (branches.depth[parents] < _DEEPEST)
+        splittable = (lower < middle) & (middle < upper) & (branches.depth[parents] < self.deepest)
         self.give_up(branches, parents[~splittable])
         parents, variables, middle = parents[splittable], variables[splittable], middle[splittable]
         children, first = branches.take(parents.repeat(2)), 2 * np.arange(len(parents))

@@ -12,13 +12,13 @@ from nesalc import work
 from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.selects import without_selects
 from nesalc.analysis.simplify import keeps_units, simplify, violation
-from nesalc.engine.cases import regions_of
 from nesalc.engine.discrete.route import cell_steps, has_jumps
 from nesalc.engine.discrete.whole import Counted, rounded
 from nesalc.engine.frontier import TOO_CLOSE
 from nesalc.engine.jacobian.route import jacobian_steps
 from nesalc.engine.logic.route import logic_steps
 from nesalc.engine.problem import Problem
+from nesalc.engine.sieve import sifted_regions
 from nesalc.engine.steps import NO_PROGRESS, Open, Proved, Refuted, Step
 from nesalc.engine.strategy import UNBOUNDED, Options, Strategy
 from nesalc.ir import build, graph, logic
@@ -112,7 +112,7 @@ class _Decision:
 
     def _all_regions(self, formula: Formula) -> Iterator[Step]:
         active: deque[tuple[Formula, Iterator[Step]]] = deque()
-        waiting, left_open = regions_of(formula, self._query.inputs), []
+        waiting, left_open = sifted_regions(formula, self._query.inputs, self._options.device, self._budget), []
         while True:
             if len(active) < _REGIONS_AT_ONCE and (region := next(waiting, None)) is not None:
                 active.appendleft((region, self._with_fallback(region, self._one_region(region), always=False)))

@@ -33,6 +33,7 @@ _MANY_ROWS = 16
 _HEAD_START = 0.3  # Work during which a search of few variables has no rival.
 _ATTACK_SHARE = 0.1
 _LARGE_CIRCUIT = 10**6  # From this cost on, intervals are so much cheaper that they get a try of their own.
+_HUGE_CIRCUIT = 10**7  # From here on, boxes are split only once the stable neurons are multiplied out.
 _CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
 _SIMPLEX_WORK = 3e-7  # For each of those units.
 _GLANCE_WORK = 0.03  # For each `_CHEAP_TIGHTENING`.
@@ -76,6 +77,14 @@ class Strategy:
     def _has_few_variables(self) -> bool:
         return len(self._problem.box.lower) <= _FEW_VARIABLES and len(self._problem.cases.common) <= _MANY_ROWS
 
+    @property
+    def _has_some_variables(self) -> bool:
+        return len(self._problem.box.lower) <= _SOME_VARIABLES
+
+    @property
+    def _is_huge(self) -> bool:
+        return self._problem.circuit.cost > _HUGE_CIRCUIT
+
     def _uses(self, search: str, pays: bool) -> bool:
         return pays if self._options.only is None else self._options.only == search
 
@@ -111,7 +120,7 @@ class Strategy:
     def _split_boxes(self) -> Iterator[Step]:
         for circuit in self._circuits:
             of_twins = circuit is not self._problem.circuit
-            if self._uses(SEARCHES[of_twins], len(self._problem.box.lower) <= _SOME_VARIABLES):
+            if self._uses(SEARCHES[of_twins], self._has_some_variables and (of_twins or not self._is_huge)):
                 search = BoxSearch(self._problem, circuit, self.attack, self._options.device)
                 # The difference to a twin is nearly always the better form.
                 self._turns.add(search, is_favourite=of_twins and self._has_few_variables)
@@ -133,6 +142,9 @@ class Strategy:
         for circuit in self._circuits:
             root = root_of(circuit, known=problem.known if circuit is problem.circuit else None)
             yield self._close_cases(root, "planes" if circuit is problem.circuit else "planes of twins")
+        if self._options.only is None and self._has_some_variables and self._is_huge:
+            root = root.condensed(budget)
+            self._turns.add(BoxSearch(problem, root.circuit, self.attack, self._options.device, root.bounds))
         if self._options.only is None and self._has_few_variables and root.unstable_count > _FEW_NEURONS:
             return
         yield from self._keep_attacking()
