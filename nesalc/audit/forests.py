@@ -26,6 +26,10 @@ _LOWEST_BIT = np.where(_BITS.any(1), _BITS.argmax(1), 2**30).astype(np.int32)
 _HIGHEST_BIT = np.where(_BITS.any(1), 7 - _BITS[:, ::-1].argmax(1), -(2**30)).astype(np.int32)
 
 
+def _taken(chosen: Array, *arrays: Array) -> list[Array]:
+    return [each[..., chosen] for each in arrays]
+
+
 class Forests:
     def __init__(self, formula: Formula) -> None:
         """The variables of `self.formula` are the old ones, the sums and the ranks. `watched` has the other axes."""
@@ -71,9 +75,8 @@ class Forests:
             lower, upper = (build.constant(Exact(side.astype(float))) for side in (lower, upper))
             formula = logic.conjoin([formula, logic.less(lower, node, False), logic.less(node, upper, False)])
         variables, parts = build.joined_input([old, sums, ranks])
-        self.formula, values = graph.substitute(
-            [logic.conjoin([formula, is_whole(ranks)]), build.concat(axes.nodes)], parts
-        )
+        (self.formula,) = graph.substitute([logic.conjoin([formula, is_whole(ranks)])], parts)
+        (values,) = graph.substitute([build.concat(axes.nodes)], parts)
         self.sums, self.ranks = old.size + np.arange(len(uses)), old.size + sums.size + np.arange(ranks.size)
         matrix = linear_rows(Atom(values, False), variables)[0]
         self.variables = np.full(ranks.size, -1)  # Of the axes that are plain variables.
@@ -90,8 +93,10 @@ class Forests:
         roots, count = use.trees.roots, len(own.axis)
         axis, cut = np.append(own.axis, earlier.axis), np.append(own.cut, earlier.cut)
         children = np.hstack([[own.below, own.above], np.array([earlier.below, earlier.above]) + count])
-        tree, value, node = np.arange(len(roots)), np.zeros(len(roots)), roots + count * (earlier is not own)
-        first, last = (side[:, None].repeat(len(roots), axis=1).astype(np.int32) for side in self._root)
+        tree: Array = np.arange(len(roots))
+        value: Array = np.zeros(len(roots))
+        node: Array = roots + count * (earlier is not own)
+        first, last = (np.asarray(side[:, None].repeat(len(roots), axis=1), np.int32) for side in self._root)
         found, size = [], 0
         while len(node):
             turns = (axis[node] < 0) & (node >= count)
@@ -101,14 +106,14 @@ class Forests:
             size += len(first) * int(done.sum())
             require(size + 2 * first.size <= _MOST_LEAF_RANKS, "the trees have too many paths")
             twice = np.flatnonzero(~done).repeat(2)
-            tree, value, node, first, last = (each[..., twice] for each in (tree, value, node, first, last))
+            tree, value, node, first, last = _taken(twice, tree, value, node, first, last)
             low, high = np.arange(len(node)).reshape(-1, 2).T
             last[axis[node[low]], low] = np.minimum(last[axis[node[low]], low], cut[node[low]])
             first[axis[node[high]], high] = np.maximum(first[axis[node[high]], high], cut[node[high]] + 1)
             node = children[np.arange(len(node)) % 2, node]
             self._order(first, last)
-            kept = (first <= last).all(0)
-            tree, value, node, first, last = (each[..., kept] for each in (tree, value, node, first, last))
+            kept = np.flatnonzero((first <= last).all(0))
+            tree, value, node, first, last = _taken(kept, tree, value, node, first, last)
         return [*(np.concatenate(part, axis=-1) for part in zip(*found, strict=True)), np.arange(len(roots))]
 
     def _pack(self, sums: list[list[Array]]) -> None:
@@ -142,7 +147,7 @@ class Forests:
         places = 8 * np.arange(self.size, dtype=np.int32)
         lowest = np.minimum.reduceat(places + _LOWEST_BIT[reach], self._bytes, axis=1)
         highest = np.maximum.reduceat(places + _HIGHEST_BIT[reach], self._bytes, axis=1)
-        is_met = (lowest <= highest).all(1) & (first <= last).all(0)
+        is_met = np.asarray((lowest <= highest).all(1) & (first <= last).all(0))
         return lowest * is_met[:, None], highest * is_met[:, None], is_met
 
     def _totals(self, lowest: Array, highest: Array) -> Array:

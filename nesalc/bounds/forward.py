@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from nesalc.bounds.backward import Band, per_result
 from nesalc.bounds.circuit import Link
@@ -43,11 +44,11 @@ class Forms:
     @cached_property
     def reach(self) -> Array:
         """How far the slopes alone move each value."""
-        return abs(self.terms[:, 1:]).sum(1)
+        return cast(Array, abs(self.terms[:, 1:]).sum(1))
 
     @cached_property
     def magnitude(self) -> Array:
-        return abs(self.terms[:, 0]) + self.reach + self.remainder
+        return cast(Array, abs(self.terms[:, 0]) + self.reach + self.remainder)
 
     def bounds(self, arrays: Arrays) -> Bounds:
         precision = arrays.precision

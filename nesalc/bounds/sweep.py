@@ -64,7 +64,8 @@ class Sweep:
             tighten and circuit.ball is None and (circuit.cost >= FORWARD_COST or len(box.lower) > 2 * MOST_VARIABLES)
         )
         start = Forms.of_box(arrays, self.bounds[0]) if carries else None
-        self._forms, self.free = ([start[0]], start[1]) if start else ([], None)  # Of the results that are alive.
+        self._forms = [start[0]] if start else []  # Of the results that are alive.
+        self.free = start[1] if start else None
         # With one or two free variables, halving a box gains more than backward passes do.
         self._tightens &= not (start and len(start[1]) <= 2 and self.batch > 1)
         self.forms: dict[int, Forms] = {}  # Of the operators' arguments.

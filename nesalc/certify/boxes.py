@@ -48,10 +48,14 @@ def prove_by_boxes(work: Work) -> Attempt:
             margins, guiding = guides(state, wanted)
             alive = np.flatnonzero(~are_closed)
             alive = alive[np.argsort(-margins[alive])]
+            # A box that clipping has left as a point is bounded again.
+            is_point = (state.lower[0] == state.upper[0]).all(0)[alive] & (depths[alive] < _DEEPEST - 1)
+            stack += ((numbers[each], _DEEPEST - 1, shares[each]) for each in alive[is_point])
+            alive = alive[~is_point]
             variables = split_scores(state, linear, guiding, sizes, reaches).argmax(0)[alive]
             lower, upper = state.lower[0][variables, alive], state.upper[0][variables, alive]
             middle = (lower + upper) / 2
-            if not ((lower < middle) & (middle < upper)).all() or depths[alive].max() >= _DEEPEST:
+            if not ((lower < middle) & (middle < upper)).all() or depths[alive].max(initial=0) >= _DEEPEST:
                 return None
             are_whole = model.is_whole[variables]
             points = np.where(are_whole, np.floor(middle) + 0.5, middle) if are_whole.any() else None
@@ -112,4 +116,4 @@ def split_scores(
     scores = np.nan_to_num(scores, posinf=0) * (width > 0)
     # Where the scores say nothing, the widest variable is split.
     whole = np.nan_to_num(np.subtract(stages[0].highest, stages[0].lowest), posinf=1)
-    return np.where((scores.max(0) > 0) | (not or_widest), scores, width / (whole + 1e-300))
+    return np.asarray(np.where((scores.max(0) > 0) | (not or_widest), scores, width / (whole + 1e-300)))

@@ -26,7 +26,7 @@ def prove_by_cells(work: Work) -> Attempt:
     batch = max(
         1, min(max(8, _BATCH_BYTES // (forests.size + model.starts[-1])), _LARGEST_BATCH, MOST_ELEMENTS // widest)
     )
-    stack, proved = [(0, 1.0)], 0.0
+    stack, proved, repeated = [(0, 1.0)], 0.0, set[int]()
     while stack:
         numbers, shares = map(np.array, zip(*stack[-batch:], strict=True))
         del stack[-batch:]
@@ -54,9 +54,13 @@ def prove_by_cells(work: Work) -> Attempt:
             values, points = _splits(
                 forests, state, alive, halving, _votes(forests, lowest[alive], highest[alive], costs[:, alive])
             )
-            if (values < 0).any() or shares.min() < 2.0**-_DEEPEST:
+            # A box that clipping has left as a point is bounded again.
+            again, alive, is_split = numbers[alive[values < 0]].tolist(), alive[values >= 0], values >= 0
+            if not repeated.isdisjoint(again) or shares.min() < 2.0**-_DEEPEST:
                 return None
-            children = work.split(numbers[alive], values, points)
+            repeated.update(again)
+            stack += ((number, shares[numbers == number][0]) for number in again)
+            children = work.split(numbers[alive], values[is_split], points[is_split])
             stack += zip(children.tolist(), (shares[alive].repeat(2) / 2).tolist(), strict=True)
         yield proved
     return work.script

@@ -12,6 +12,7 @@ from nesalc.analysis.simplify import simplify
 from nesalc.driver.options import RunOptions
 from nesalc.ir import graph, logic
 from nesalc.ir.box import split_box
+from nesalc.ir.nodes import Or
 from nesalc.ir.query import Query
 from nesalc.outcome import OUT_OF_TIME, Progress
 
@@ -51,9 +52,16 @@ def _unbounded(query: Query) -> str:
     """The inputs with an element that has no bounds, unless something else may restrain it."""
     box, relations = split_box(simplify(logic.conjoin([query.precondition, query.premise])), query.inputs)
     open_ended = np.split(~(box.below.present & box.above.present), np.cumsum([each.size for each in query.inputs]))
-    related = set(graph.walk([relations]))
+    # A VNN-LIB query may have its boxes in the options of its goal.
+    related = set(graph.walk([relations, *(query.negation,) * _has_boxes(query)]))
     pairs = zip(query.inputs, open_ended, strict=False)
     return " and ".join(f"`{each.name}`" for each, ends in pairs if ends.any() and each not in related)
+
+
+def _has_boxes(query: Query) -> bool:
+    return isinstance(query.negation, Or) and bool(
+        split_box(query.negation.parts[0], query.inputs)[0].below.present.any()
+    )
 
 
 def _rounded_up(value: float) -> str:

@@ -36,7 +36,7 @@ _LOG = logging.getLogger(__name__)
 def sifted_regions(formula: Formula, inputs: tuple[Input, ...], device: str, budget: Budget) -> Iterator[Formula]:
     """As `regions_of`, but without those that the sieve refutes."""
     parts = logic.conjuncts(formula)
-    choice = max((part for part in parts if isinstance(part, Or)), key=lambda each: len(each.parts), default=FALSE)
+    choice = max((part for part in parts if isinstance(part, Or)), key=lambda each: len(each.parts), default=Or(()))
     others = [part for part in parts if part is not choice]
     if len(choice.parts) < _MANY_BOXES or not _suits(
         logic.conjoin([*others, choice.parts[0]]), choice.parts[0], inputs
@@ -135,4 +135,4 @@ class _Sieve(BoxSearch):
 
 
 def _options(branches: Boxes) -> Array:
-    return branches.lower[-1].round().astype(int)
+    return np.asarray(branches.lower[-1].round(), int)

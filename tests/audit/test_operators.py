@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from nesalc import ops
-from nesalc.audit.curves import OPERATORS, operator_for, power
+from nesalc.audit.curves import DIFFERENCES, OPERATORS, operator_for, power
 from nesalc.audit.operators import INCREASING, RANGES, ReluDifference
 from nesalc.audit.records import Rejected
 from nesalc.ir.nodes import Op
+from tests.ops.references import REFERENCES
 
 VALUES = {
     "relu": lambda z: max(z, 0),
@@ -131,3 +132,16 @@ def test_the_auditor_knows_every_operator_of_the_engine():
 def test_an_unknown_operator_is_rejected_by_name():
     with pytest.raises(Rejected, match="does not know the operator `bessel`"):
         operator_for(Op("bessel"))
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "tanh", "softsign", "erf"])
+def test_the_difference_of_a_squashing_curve_is_enclosed(name):
+    rng, difference = np.random.default_rng(2), DIFFERENCES[Op(name)]
+    lower, upper = np.sort(rng.normal(size=(2, 60)) * 3 + rng.normal(size=(2, 2, 60)) * rng.choice([0, 0.1, 3], 60), 0)
+    slopes, (least, most) = rng.random((1, 60)), difference.image(lower, upper)
+    below, above = (difference.least(sign, slopes, lower, upper) for sign in (1, -1))
+    for shares in rng.uniform(-0.2, 1.2, (12, 2, 60)).clip(0, 1):
+        for each, (z, a) in enumerate((lower + shares * (upper - lower)).clip(lower, upper).T):
+            moved, still = REFERENCES[Op(name)]([mp.mpf(a) + z, mp.mpf(a)])
+            assert least[each] <= moved - still <= most[each]
+            assert below[each] <= moved - still - mp.mpf(slopes[0, each]) * z <= -above[each]

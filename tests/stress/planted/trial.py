@@ -15,6 +15,7 @@ WORK = 0.03
 
 # Some ways of bounding begin only at sizes that would be too dear here.
 _EARLY = {
+    "nesalc.bounds.sweep.FORWARD_COST": 0,
     "nesalc.bounds.sweep._HORIZON": 1,
     "nesalc.bounds.windows._DEAREST": 2,
     "nesalc.bounds.windows._LEAST_COST": 1,
