@@ -29,14 +29,17 @@ class Difference(Node):
         return self.twin, self.operand
 
 
-def with_differences(node: Node) -> Node | None:
-    """The same function with each graph that it combines with a like one rewritten, or None if there is none."""
+def with_differences(node: Node, is_mirrored: bool = False) -> Node | None:
+    """The same function with each graph that it combines with a like one rewritten, or None if there is none.
+
+    Mirrored, the graphs trade places.
+    """
     node = with_quantisers_aside(node)
     terms, offset = build.affine_parts(node)
     pairing = _Pairing([node])
     firsts: dict[tuple[int, int], Node] = {}
     rewritten = []
-    for matrix, source in terms:
+    for matrix, source in terms[:: -1 if is_mirrored else 1]:
         first = firsts.setdefault(pairing.role(source), source)
         paired = first is not source and pairing.is_deep[source]
         rewritten.append((matrix, build.add(first, pairing.difference(first, source)) if paired else source))

@@ -109,7 +109,10 @@ class Problem:
     @cached_property
     def differential(self) -> Circuit | None:
         """The same rows with twin calls bounded by their difference, if there are any."""
-        rows = with_differences(self.rows)
+        return self.twins_circuit(is_mirrored=False)
+
+    def twins_circuit(self, is_mirrored: bool) -> Circuit | None:
+        rows = with_differences(self.rows, is_mirrored)
         return None if rows is None else replace(build_circuit(self.substitution.variables, rows)[0], ball=self.ball)
 
     def point_at(self, values: Array) -> Point:

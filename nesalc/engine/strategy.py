@@ -31,6 +31,7 @@ _SOME_VARIABLES = 24  # Up to here, it is worth a try.
 _FEW_NEURONS = 120  # Up to here, a linear program for each branch pays.
 _MANY_ROWS = 16
 _HEAD_START = 0.3  # Work during which a search of few variables has no rival.
+_BEFORE_MIRRORING = 2.5
 _ATTACK_SHARE = 0.1
 _LARGE_CIRCUIT = 10**6  # From this cost on, intervals are so much cheaper that they get a try of their own.
 _HUGE_CIRCUIT = 10**7  # From here on, boxes are split only once the stable neurons are multiplied out.
@@ -60,7 +61,8 @@ class Strategy:
     def steps(self) -> Iterator[Step]:
         """Reports now and then. The first step that is not open, or that names a failure, is the last to ask for."""
         if self._problem.is_bounded:
-            parts = [self._strike(self._problem.box), self._split_boxes(), self._bound_whole_box(), self._take_turns()]
+            parts = [self._strike(self._problem.box), self._split_boxes(), self._bound_whole_box(), self._mirror_twins()]
+            parts.append(self._take_turns())
         else:
             parts = [self._attack_growing_boxes()]
         for part in parts:
@@ -125,6 +127,13 @@ class Strategy:
                 # The difference to a twin is nearly always the better form.
                 self._turns.add(search, is_favourite=of_twins and self._has_few_variables)
         yield from self._take_turns(_HEAD_START if self._has_few_variables else 0)
+
+    def _mirror_twins(self) -> Iterator[Step]:
+        """Where a neuron switches, a difference can lose the same in ever smaller boxes, and its mirror image not."""
+        if len(self._circuits) > 1 and self._has_few_variables and self._options.only is None:
+            yield from self._take_turns(_BEFORE_MIRRORING)
+            if (circuit := self._problem.twins_circuit(is_mirrored=True)) is not None:
+                self._turns.add(BoxSearch(self._problem, circuit, self.attack, self._options.device), is_favourite=True)
 
     def _close_cases(self, root: Root, name: str) -> Step:
         margins = self._problem.cases.margins(root.row_bounds(self._budget))[self._cases, 0]

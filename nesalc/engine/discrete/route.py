@@ -14,7 +14,7 @@ from nesalc.engine.discrete.mutation import Mutation
 from nesalc.engine.steps import NO_USE, Open, Proved, Step
 from nesalc.engine.strategy import UNBOUNDED, Options
 from nesalc.ir import build, graph
-from nesalc.ir.nodes import Apply, Formula, Input
+from nesalc.ir.nodes import Apply, Atom, Formula, Input
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
 
@@ -37,6 +37,8 @@ def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, 
     is_for_ties = not (is_alone or has_jumps(region))
     if is_for_ties:
         yield Open(idles=_PATIENCE)
+        if not _may_tie(region):
+            yield NO_USE
     work.charge(_WORK_TO_LIFT)
     try:
         problem = problem_of(query, region)
@@ -59,6 +61,15 @@ def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, 
             yield Open(failure=UNBOUNDED)
         if not (is_alone or _pays(lifting, is_for_ties)):
             yield NO_USE
+
+
+def _may_tie(region: Formula) -> bool:
+    """Whether a row on results has no constant, or two have constants that cancel."""
+    constants: set[float] = set()
+    for atom in (term for term in graph.walk([region]) if isinstance(term, Atom)):
+        terms, offset = build.affine_parts(atom.node)
+        constants.update(*(offset.floats[m.rows].tolist() for m, source in terms if not isinstance(source, Input)))
+    return any(-each in constants for each in constants)
 
 
 def _pays(lifting: Lifting, is_for_ties: bool) -> bool:

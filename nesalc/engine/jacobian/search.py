@@ -25,7 +25,8 @@ _BATCH_ELEMENTS, _MOST_SLOPES = 2**18, 2**23
 _SOME_VARIABLES = 32  # With more, splitting is hopeless, and only the whole box is tried.
 _DEEPEST = 100
 _CURVE_WEIGHT = 0.05  # A curve's slope changes gently, and mostly keeps its sign.
-_PROBED, _MOST_REFUSALS = 32, 16
+_PROBED = 32
+_MOST_REFUSALS = 5  # Points at which the claim is false, though the goal is not.
 
 Refute = Callable[[Array, Array], Refuted | None]  # From the variables' values, and a move from there.
 
@@ -82,6 +83,7 @@ class JacobianSearch(Search[_Boxes]):
         variables, is_false = scores.argmax(axis=0), self._claim.excess(Bounds(mildest, mildest)) > 0
         middle = sweep.bounds[0].middle[variables, np.arange(len(branches))]
         can_split = (scores.max(axis=0) > 0) & (abs(middle) < 2**52) & (branches.share > 2.0**-_DEEPEST) & ~is_false
+        can_split &= self._refusals < _MOST_REFUSALS
         self.give_up(branches, order[~can_split[order]])
         parents = order[can_split[order]]
         children, low, variables = branches.take(parents).doubled(), 2 * np.arange(len(parents)), variables[parents]
@@ -104,8 +106,6 @@ class JacobianSearch(Search[_Boxes]):
 
     def _probe(self, branches: _Boxes, budget: Budget) -> Refuted | None:
         """The Jacobian in the middle of each box may show a move that breaks the claim."""
-        if self._refusals >= _MOST_REFUSALS:
-            return None
         box, is_whole = Bounds(branches.lower.copy(), branches.upper.copy()), self._space.is_whole
         for variable in np.flatnonzero(is_whole & self._is_read):
             box.lower[variable] = box.upper[variable] = np.floor(box.middle[variable])

@@ -21,6 +21,7 @@ from nesalc.outcome import Budget
 from nesalc.replay.confirm import as_point, confirm, snap_into, witness_near
 
 _PATIENCE = 0.02  # The other searches' head start.
+_WORK_PER_ROW = 1e-3  # They also get several times what it would take to write the rows in fractions.
 _TURN = 0.05
 _TINY_WEIGHTS = 64  # Beyond, layers stay closed...
 _MOST_GATE_WEIGHTS = 40_000  # ...unless they are made of gates.
@@ -41,6 +42,8 @@ def has_gates(formula: Formula) -> bool:
 
 def logic_steps(query: Query, formula: Formula, options: Options, budget: Budget) -> Iterator[Step]:
     yield Open(idles=_PATIENCE)
+    atoms = (term for term in graph.walk([split_box(formula, query.inputs)[1]]) if isinstance(term, Atom))
+    yield Open(idles=_WORK_PER_ROW * sum(atom.node.size for atom in atoms))
     is_favoured, start = has_gates(formula), work.spent()
     spent = turn = 0.0
     try:
