@@ -113,6 +113,7 @@ class _Decision:
     def _all_regions(self, formula: Formula) -> Iterator[Step]:
         active: deque[tuple[Formula, Iterator[Step]]] = deque()
         waiting, left_open = sifted_regions(formula, self._query.inputs, self._options.device, self._budget), []
+        proved = 0
         while True:
             if len(active) < _REGIONS_AT_ONCE and (region := next(waiting, None)) is not None:
                 active.appendleft((region, self._with_fallback(region, self._one_region(region), always=False)))
@@ -127,6 +128,8 @@ class _Decision:
                 active.append((region, steps))
             elif isinstance(step, Open):
                 left_open.append((region, step.failure))
+            elif isinstance(step, Proved) and (proved := proved + 1) == 1:
+                continue  # Mostly it is the only one, and a rival should not get another turn first.
             yield step if isinstance(step, Refuted) else Open()
         for region, reason in left_open:
             step = self._fall_back(region, self._budget.most_work - work.spent())

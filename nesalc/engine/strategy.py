@@ -61,7 +61,12 @@ class Strategy:
     def steps(self) -> Iterator[Step]:
         """Reports now and then. The first step that is not open, or that names a failure, is the last to ask for."""
         if self._problem.is_bounded:
-            parts = [self._strike(self._problem.box), self._split_boxes(), self._bound_whole_box(), self._mirror_twins()]
+            parts = [
+                self._strike(self._problem.box),
+                self._split_boxes(),
+                self._bound_whole_box(),
+                self._mirror_twins(),
+            ]
             parts.append(self._take_turns())
         else:
             parts = [self._attack_growing_boxes()]

@@ -42,9 +42,11 @@ def has_gates(formula: Formula) -> bool:
 
 def logic_steps(query: Query, formula: Formula, options: Options, budget: Budget) -> Iterator[Step]:
     yield Open(idles=_PATIENCE)
-    atoms = (term for term in graph.walk([split_box(formula, query.inputs)[1]]) if isinstance(term, Atom))
-    yield Open(idles=_WORK_PER_ROW * sum(atom.node.size for atom in atoms))
-    is_favoured, start = has_gates(formula), work.spent()
+    terms, is_favoured = graph.walk([split_box(formula, query.inputs)[1]]), has_gates(formula)
+    rows = sum(term.node.size for term in terms if isinstance(term, Atom))
+    width = max((term.operand.size for term in terms if isinstance(term, Dense)), default=0)
+    yield Open(idles=0 if is_favoured else _WORK_PER_ROW * rows * (1 + min(width, 256) / 32))
+    start = work.spent()
     spent = turn = 0.0
     try:
         for step in _search(query, formula, is_favoured, options):
