@@ -81,7 +81,7 @@ class Model:
 
     def relate_twins(self, first: int, second: int) -> None:
         """Add the gap g, relu(g), and the facts that the results differ by at least g - relu(g) and at most relu(g)."""
-        require(isinstance(self.stages[first].operator, Relu), "the twins are no ReLUs")
+        require(isinstance(self.stages[first].operator, Relu), "the stages are no twins of ReLUs")
         gap = self.add(Stage(*self._gap(first, second)))
         size = self.stages[gap].size
         plus, zero = Map.picking(np.arange(size), size), np.zeros((size, 1))
