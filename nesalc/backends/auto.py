@@ -6,7 +6,7 @@ from nesalc.analysis.simplify import violation
 from nesalc.engine.decide import decide
 from nesalc.engine.strategy import Options
 from nesalc.ir import graph
-from nesalc.ir.nodes import Apply, Conv, Dense
+from nesalc.ir.nodes import Conv, Dense
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget, Outcome, Verdict
 
@@ -19,7 +19,7 @@ class _Fallback:
         terms = graph.walk([violation(query)])
         layers = [term for term in terms if isinstance(term, Dense | Conv)]
         weights = sum(layer.size * layer.weight.size // layer.weight.shape[0] for layer in layers)
-        weights += sum(10 * t.size * len(t.op.trees.feature) for t in terms if isinstance(t, Apply) and t.op.trees)
+        weights += 10 * graph.tree_nodes(violation(query))
         if weights > _MOST_EXACT_WEIGHTS:
             return Outcome(Verdict.UNKNOWN, "z3", reason="the networks are too large for exact arithmetic")
         from nesalc.backends.smt import Smt

@@ -50,7 +50,7 @@ class Prover:
         layers = (term for term in terms if isinstance(term, Dense | Conv))
         weights = sum(each.size * each.weight.size // each.weight.shape[0] for each in layers)
         neurons = sum(term.size for term in terms if isinstance(term, Apply))
-        if nodes := sum(t.size * len(t.op.trees.feature) for t in terms if isinstance(t, Apply) and t.op.trees):
+        if nodes := graph.tree_nodes(formula):
             runners = [Runner("cells", self._divide(formula, owners, allowance))]
             if nodes <= formulas.MOST_SPELT_NODES:
                 spelt = _take(formula, {"step": "ifs"}, start := Script())
@@ -70,7 +70,7 @@ class Prover:
     def _divide(self, formula: Formula, owners: Array, allowance: int) -> Attempt:
         """Take the formula apart as far as that helps, and go on with bounds."""
         script, alike_groups = Script(), False
-        has_trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([formula]))
+        has_trees = graph.tree_nodes(formula) > 0
         if any(isinstance(term, Select) for term in graph.walk([formula])):
             division: Record | None = {"step": "condition"}
         elif (alike := _alike_boxes(formula)) is not None and max(alike[1]) > 0:

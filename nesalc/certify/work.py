@@ -16,7 +16,7 @@ from nesalc.certify.script import Script, stored_hints
 from nesalc.certify.twins import twins_of
 from nesalc.ir import graph
 from nesalc.ir.exact import Array
-from nesalc.ir.nodes import Apply, Formula
+from nesalc.ir.nodes import Formula
 
 
 class RecordedVisit:
@@ -83,7 +83,7 @@ class Work:
     """A numeric proof under way."""
 
     def __init__(self, formula: Formula, twins: list[tuple[int, int]] | None = None, boxes: int | None = None) -> None:
-        trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([formula]))
+        trees = graph.tree_nodes(formula) > 0
         self.tree, self.script = Tree(formula, boxes, trees), Script()
         self.model = self.tree.model
         if self.tree.forests is not None and self.tree.forests.has_twins:

@@ -88,8 +88,7 @@ class _Decision:
         if (counted := Counted.of(formula, self._query.inputs)) is not None:
             return self._in_steps(counted)
         terms = graph.walk([formula])
-        applied = (term for term in terms if isinstance(term, Apply))
-        is_tiny = sum(t.size * (len(t.op.trees.feature) if t.op.trees else 1) for t in applied) <= _TINY_NEURONS
+        is_tiny = sum(t.size for t in terms if isinstance(t, Apply)) + graph.tree_nodes(formula) <= _TINY_NEURONS
         steps = self._all_regions(formula)
         if self._options.only == "logic":
             return logic_steps(self._query, formula, self._options, self._budget)
@@ -140,8 +139,7 @@ class _Decision:
 
     def _one_region(self, region: Formula) -> Iterator[Step]:
         query, options = self._query, self._options
-        has_trees = any(isinstance(term, Apply) and term.op.trees for term in graph.walk([region]))
-        if has_trees or options.only == "cells":
+        if graph.tree_nodes(region) or options.only == "cells":
             return cell_steps(query, region, options, self._budget, is_alone=True)
         if options.only is None and (len(query.calls) > 1 or has_jumps(region)):
             return _race(self._over_the_reals(region), cell_steps(query, region, options, self._budget, is_alone=False))

@@ -22,7 +22,7 @@ from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph, logic
 from nesalc.ir.box import split_box
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import FALSE, TRUE, Apply, Formula, Input, Or, Select
+from nesalc.ir.nodes import FALSE, TRUE, Formula, Input, Or, Select
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
 
@@ -60,7 +60,7 @@ def _suits(region: Formula, option: Formula, inputs: tuple[Input, ...]) -> bool:
 
 
 def _is_plain(formula: Formula) -> bool:
-    return not any(isinstance(t, Select) or (isinstance(t, Apply) and t.op.trees) for t in graph.walk([formula]))
+    return not (graph.tree_nodes(formula) or any(isinstance(term, Select) for term in graph.walk([formula])))
 
 
 def _not_refuted(

@@ -27,6 +27,11 @@ def walk(roots: Iterable[Term], stop: Container[Term] = ()) -> list[Term]:
     return order
 
 
+def tree_nodes(root: Term) -> int:
+    """How many nodes of decision trees it takes to compute this."""
+    return sum(t.size * len(t.op.trees.feature) for t in walk([root]) if isinstance(t, Apply) and t.op.trees)
+
+
 def rewrite(roots: Sequence[T], rule: Callable[[Any], Term]) -> list[T]:
     """Rebuild the graph from the leaves up, passing each rebuilt term through `rule`."""
     return _rebuild(roots, {}, rule)
