@@ -22,18 +22,18 @@ def violation(query: Query) -> Formula:
 
 def keeps_units(formula: Formula) -> bool:
     """Whether the simplified formula fails by the same amounts."""
-    return simplify(formula, compares_arguments=False) == simplify(formula)
+    return simplify(formula, only_unfolds=True) == simplify(formula)
 
 
-def simplify(formula: Formula, compares_arguments: bool = True) -> Formula:
+def simplify(formula: Formula, only_unfolds: bool = False) -> Formula:
     done: dict[Formula, Formula] = {}
 
     def visit(part: Formula) -> Formula:
         if part not in done:
             if isinstance(part, Atom):
-                rewritten = (
-                    _unfold_max(part) or (compares_arguments and _compare_arguments(part)) or _decide_by_range(part)
-                )
+                rewritten = _unfold_max(part)
+                if rewritten is None and not only_unfolds:
+                    rewritten = _compare_arguments(part) or _decide_by_range(part)
                 done[part] = part if rewritten is None else visit(rewritten)
             else:
                 done[part] = (logic.conjoin if isinstance(part, And) else logic.disjoin)(map(visit, part.parts))

@@ -41,7 +41,7 @@ def stage_values(circuit, variables, unit=_UNIT):
     """The argument and the result of each stage. A `unit` of `ROUNDED` allows for the rounding of the weights."""
     arguments, results = [variables], [variables]
     for stage in circuit.stages[1:]:
-        arguments.append(argument := _sum(stage, results, unit))
+        arguments.append(argument := _with_errors(circuit, stage, results, unit))
         if stage.operator is None:
             results.append(argument)
         elif stage.twin is None:
@@ -52,6 +52,16 @@ def stage_values(circuit, variables, unit=_UNIT):
             after = _applied(stage, Values(moved, twin.doubt + argument.doubt + _UNIT * abs(moved)))
             results.append(Values(after.middle - results[stage.twin].middle, after.doubt + results[stage.twin].doubt))
     return arguments, results
+
+
+def _with_errors(circuit, stage, results, unit):
+    """A runtime's rounding errors count as doubt, at their full size."""
+    middle, doubt = _sum(stage, results, unit)
+    for source, linear_map in stage.noises:
+        gauge, noise = circuit.gauges[source]
+        size = sum(map(abs, _with_errors(circuit, gauge, results, unit)))
+        doubt = doubt + linear_map.magnitude.push(noise.relative * size + noise.absolute)
+    return Values(middle, doubt)
 
 
 def _sum(stage, results, unit):
