@@ -64,6 +64,11 @@ def combination(terms: Iterable[tuple[Fraction | int, Form]]) -> Form:
     return {unknown: value for unknown, value in total.items() if value}
 
 
+def opposite(row: Row) -> Row:
+    """Just one of the two is true."""
+    return Row(combination([(-1, row.form)]), not row.strict)
+
+
 def _bytes_of(fact: Fact) -> int:
     """Roughly what it takes in memory."""
     if isinstance(fact, Choice):
@@ -251,25 +256,52 @@ def lemma(theory: Theory, record: Record) -> list[Fact]:
 
 def check(formula: Formula, reader: Reader) -> None:
     """Each open branch has the number of current facts that it shares, its option's facts, and its lemmas' bytes."""
-    theory, facts = Theory(formula), list[Fact]()
+    theory, facts, places = Theory(formula), list[Fact](), dict[Fact, int]()
+    table, opposites, table_size = list[Row](), dict[Fact, Row](), 0
     branches = [(0, theory.facts(formula), 0)]
+
+    def is_refuted(fact: Fact) -> bool:
+        other = opposites.get(fact)
+        return other in places and facts[places[other] : places[other] + 1] == [other]
+
     while branches:
         shared, added, size = branches.pop()
         facts[shared:] = added
-        while (record := next(reader))["step"] not in ("choose", "sum"):
-            facts += (added := lemma(theory, record))
-            # A definition is made once, and its choices may share their parts.
-            size += 8 * len(added) if record["step"] == "define" else sum(map(_bytes_of, added))
-            require(size <= MOST_EXACT_BYTES, "there are too many facts")
-        if record["step"] == "choose":
-            if not isinstance(choice := facts[index(record["fact"], len(facts))], Choice):
-                raise Rejected("the fact is no choice")
-            size += sum(100 + 8 * len(option) for option in choice.options)
-            require(size <= MOST_EXACT_BYTES, "there are too many facts")
-            branches += [(len(facts), option, size) for option in reversed(choice.options)]
-        else:
+        places.update((fact, shared + at) for at, fact in enumerate(added))
+        while (record := next(reader))["step"] not in ("choose", "suppose", "sum"):
+            if record["step"] == "row":
+                table += [row := _stated_row(theory, record), other := opposite(row)]
+                opposites |= {row: other, other: row}
+                table_size += 2 * _bytes_of(row)
+            else:
+                facts += (added := lemma(theory, record))
+                # A definition is made once, and its choices may share their parts.
+                size += 8 * len(added) if record["step"] == "define" else sum(map(_bytes_of, added))
+            require(size + table_size <= MOST_EXACT_BYTES, "there are too many facts")
+        if record["step"] == "sum":
             rows = [facts[position] for position in indices(record["facts"], len(facts))]
             _check_sum(rows, rationals(record["multipliers"], len(rows)).fractions())
+            continue
+        options: list[list[Fact]]
+        if record["step"] == "suppose":  # All these rows are false, or else one of them is true.
+            chosen = [table[each] for each in indices(record["rows"], len(table))]
+            options, size = (
+                [[opposites[row] for row in chosen], [Choice([[row] for row in chosen])]],
+                size + 100 * len(chosen),
+            )
+        elif isinstance(choice := facts[index(record["fact"], len(facts))], Choice):
+            options = [option for option in choice.options if not any(map(is_refuted, option))]
+        else:
+            raise Rejected("the fact is no choice")
+        size += sum(100 + 8 * len(option) for option in options)
+        require(size + table_size <= MOST_EXACT_BYTES, "there are too many facts")
+        branches += [(len(facts), option, size) for option in reversed(options)]
+
+
+def _stated_row(theory: Theory, record: Record) -> Row:
+    unknowns = [*distinct_indices(record["unknowns"], theory.unknowns).tolist(), ONE]
+    form = dict(zip(unknowns, rationals(record["numbers"], len(unknowns)).fractions(), strict=True))
+    return Row(combination([(1, form)]), record["strict"] is True)
 
 
 def _check_sum(facts: list[Fact], multipliers: list[Fraction]) -> None:

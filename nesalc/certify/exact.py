@@ -44,7 +44,7 @@ _Search = Generator[None, None, tuple[_Proof, set[Fact]] | None]
 def prove_exactly(formula: Formula) -> Attempt:
     theory = Theory(formula)
     facts = theory.facts(formula)
-    search = _ExactSearch(theory).refute(facts, [], frozenset(), 0)
+    search = ExactSearch(theory).refute(facts, [], frozenset(), 0)
     while True:
         try:
             next(search)
@@ -56,11 +56,11 @@ def prove_exactly(formula: Formula) -> Attempt:
         return None
     script = Script()
     script.write("exact")
-    _write(found[0], facts, script)
+    write_proof(found[0], facts, script)
     return script
 
 
-class _ExactSearch:
+class ExactSearch:
     def __init__(self, theory: Theory) -> None:
         self._theory, self._simplex = theory, Simplex[Row](theory.unknowns)
 
@@ -167,14 +167,14 @@ def _mentioned(facts: list[Fact]) -> set[int]:
     return unknowns - {ONE}
 
 
-def _write(proof: _Proof, facts: list[Fact], script: Script) -> None:
+def write_proof(proof: _Proof, facts: list[Fact], script: Script) -> None:
     if isinstance(proof, _Lemma):
         script.append(proof.record)
-        _write(proof.then, facts + proof.facts, script)
+        write_proof(proof.then, facts + proof.facts, script)
     elif isinstance(proof, _Split):
         script.write("choose", fact=facts.index(proof.choice))
         for option, inner in zip(proof.choice.options, proof.options, strict=True):
-            _write(inner, facts + option, script)
+            write_proof(inner, facts + option, script)
     else:
         positions = {fact: position for position, fact in enumerate(facts)}
         whole = Exact(Exact.of(list(proof.values())).integers()[0], 1)

@@ -12,10 +12,12 @@ from nesalc.audit.records import Record, Rejected
 from nesalc.certify import variables
 from nesalc.certify.cells import prove_by_cells
 from nesalc.certify.exact import prove_exactly
+from nesalc.certify.learning import prove_by_learning
 from nesalc.certify.numeric import prove_as_boxes, prove_by_bounds
 from nesalc.certify.race import Runner, race
 from nesalc.certify.script import Attempt, Script, as_read
 from nesalc.certify.work import Work
+from nesalc.engine.logic.route import has_gates
 from nesalc.ir import graph, logic
 from nesalc.ir.exact import Array
 from nesalc.ir.nodes import FALSE, Apply, Conv, Dense, Formula, Or, Select, Term
@@ -25,6 +27,7 @@ _MOST_EXACT_WEIGHTS = 40_000  # Beyond, rationals wait until bounds have given u
 _MOST_REGIONS = 64  # From a product of disjunctions.
 _MOST_ELIMINATIONS = 64
 _MANY_BOXES, _MOST_BOXES = 8, 2048  # In one model.
+_MANY_DISJUNCTIONS = 8
 _HEAD_START = 0.5  # Seconds, for rationals or for bounds, whichever is the likelier to succeed.
 
 _LOG = logging.getLogger(__name__)
@@ -62,6 +65,10 @@ class Prover:
         runners = [Runner("bounds", self._divide(formula, owners, allowance), wait=_HEAD_START * is_likely)]
         if is_small:
             runners.append(Runner("rationals", prove_exactly(formula), *((6, 0) if is_likely else (0.05, _HEAD_START))))
+        if (is_logic := has_gates(formula)) or (
+            is_small and sum(map(bool, map(formulas.options_of, logic.conjuncts(formula)))) >= _MANY_DISJUNCTIONS
+        ):
+            runners.append(Runner("learning", prove_by_learning(formula), 100 if is_logic else 6))
         found = yield from race(runners)
         if found is None and not is_small:
             found = yield from prove_exactly(formula)
