@@ -8,9 +8,20 @@ from nesalc.analysis.interval import intervals
 from nesalc.analysis.region import enclosing_box
 from nesalc.analysis.simplify import simplify
 from nesalc.ir import build, graph, logic
+from nesalc.ir.box import input_rows
 from nesalc.ir.exact import Exact
+from nesalc.ir.nodes import TRUE, Atom, Formula, Input
 from nesalc.ir.query import Instance
 from nesalc.ops.noise import is_noise
+
+
+def _without_noise(part: Formula, inputs: tuple[Input, ...]) -> Formula:
+    """What is left of an assumption when no rounded value may count."""
+    if not any(map(is_noise, graph.walk([part]))):
+        return part
+    if not (isinstance(part, Atom) and part.every):
+        return TRUE
+    return logic.atom(build.gather(part.node, np.flatnonzero(input_rows(part.node, inputs)[0].row_counts)), part.strict)
 
 
 def in_floats(instance: Instance) -> Instance:
@@ -20,7 +31,7 @@ def in_floats(instance: Instance) -> Instance:
     """
     query = instance.query
     assumed = (part for each in (query.precondition, query.premise) for part in logic.conjuncts(each))
-    plain = logic.conjoin(part for part in assumed if not any(map(is_noise, graph.walk([part]))))
+    plain = logic.conjoin(_without_noise(part, query.inputs) for part in assumed)
     terms = graph.walk([query.negation, *(result for call in query.calls for result in call.results)])
     limits = {(term.operand, term.op.parameters[2]): None for term in terms if is_noise(term) and term.op.parameters[2]}
     box, cuts = enclosing_box(simplify(plain), query.inputs), np.cumsum([each.size for each in query.inputs])

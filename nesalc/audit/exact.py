@@ -208,9 +208,15 @@ class Theory:
 
     def gap(self, unknown: int, number: Fraction) -> Choice:
         """A result of `floor` or `round` is whole, so it is not between two neighbouring whole numbers."""
-        op, own, below = self.operation(unknown)[0], {unknown: Fraction(1)}, Fraction(math.floor(number))
+        (op, operands), own, below = self.operation(unknown), {unknown: Fraction(1)}, Fraction(math.floor(number))
         require(op is not None and op.name in ("floor", "round"), "the unknown is not known to be whole")
-        return Choice([[_at_most(own, {ONE: below})], [_at_most({ONE: below + 1}, own)]])
+        low: list[Fact] = [_at_most(own, {ONE: below})]
+        high: list[Fact] = [_at_most({ONE: below + 1}, own)]
+        if op == Op("round"):  # The half between them goes to the even one.
+            half = {ONE: below + Fraction(1, 2)}
+            low.append(_at_most(operands[0], half, strict=below % 2 == 1))
+            high.append(_at_most(half, operands[0], strict=below % 2 == 0))
+        return Choice([low, high])
 
 
 def _has_sign(form: Form, sign: int) -> list[Fact]:

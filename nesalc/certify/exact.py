@@ -129,6 +129,7 @@ class ExactSearch:
             elif op is not None and op.name in ("floor", "round"):
                 value, infinitesimal = value_of({unknown: Fraction(1)})
                 yield _record("whole", [unknown], [value - (value.denominator == 1 and infinitesimal < 0)])
+                yield _record("whole", [unknown], [value - 1])
             elif op is not None and INCREASING.get(op.name) is not None:
                 curves.setdefault(op, []).append((value_of(operands[0]), unknown))
         for members in curves.values():

@@ -16,7 +16,8 @@ def assignment_lines(document: Document, assignment: Assignment) -> Iterator[str
     """Each tensor's declaration, and then its values, one on a line."""
     for tensor in document.tensors:
         yield f"{tensor.variable.name} {tensor.element_type} [{','.join(map(str, tensor.variable.shape))}]"
-        yield from map(_decimal, assignment[tensor.variable.name].flat)
+        values = assignment[tensor.variable.name].flat
+        yield from map("{:.0f}".format if "int" in tensor.element_type else _decimal, values)
 
 
 def competition_lines(document: Document, assignment: Assignment) -> list[str]:

@@ -11,6 +11,7 @@ from nesalc.ir.nodes import Input
 from nesalc.vnnlib.reader import Form, Group, Run, Text, Word
 
 ELEMENT_TYPES = ("real", "float16", "float32", "float64")
+_WHOLE_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))  # For results only.
 INDICES = r"\[\s*+((?:\d{1,9}\s*+,\s*+)*\d{1,9})?\s*+\]"
 
 _ELEMENT = re.compile(r"[XY]_(?:0|[1-9]\d{0,7})", re.ASCII)
@@ -26,6 +27,10 @@ class DeclaredTensor:
     span: Span
     element_type: str = "real"
     name_in_model: str = ""  # Of a hidden tensor.
+
+    @property
+    def is_float(self) -> bool:
+        return self.element_type.startswith("float")
 
 
 @dataclass
@@ -128,7 +133,7 @@ class _NetworkReader:
         if not typed or (role == "hidden" and len(quoted) < 3):
             ending = ' "name in the model"' if role == "hidden" else ""
             raise self._text.error(form, f"expected the form `({form.head} {name.text} real [1,2]{ending})`")
-        if typed[1].lower() not in ELEMENT_TYPES:
+        if typed[1].lower() not in ELEMENT_TYPES + _WHOLE_TYPES * (role != "input"):
             hint = f"use one of {', '.join(ELEMENT_TYPES)}"
             raise self._text.error(form.items[2], f"the element type `{typed[1]}` is not supported", hint)
         shape = tuple(map(int, typed[2].split(","))) if typed[2] else ()

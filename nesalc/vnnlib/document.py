@@ -39,7 +39,7 @@ class Document:
 
     @property
     def declares_floats(self) -> bool:
-        return any(each.element_type != "real" for each in self.tensors)
+        return any(each.is_float for each in self.tensors)
 
 
 def read_document(path: Path, in_floats: bool = False) -> Document:

@@ -75,7 +75,7 @@ def _bound(clause: Clause, bindings: Bindings) -> Clause:
 
 
 def _type_notes(document: Document, strict: bool) -> list[Diagnostic]:
-    rounded = next((each for each in document.tensors if each.element_type != "real"), None)
+    rounded = next((each for each in document.tensors if each.is_float), None)
     if rounded is None:
         return []
     if strict:

@@ -45,7 +45,7 @@ class Variables(dict[str, int]):
         self._indexable = {} if elements else {each.name: place for place, each in enumerate(self._tensors)}
         self.input_count = sum(each.variable.size for each in tensors if each.role == "input")
         self.count = self._starts[-1]
-        typed = (each for each in tensors if in_floats and each.element_type != "real")
+        typed = (each for each in tensors if in_floats and each.is_float)
         self.formats: dict[Node, Format] = {each.variable: Format(np.dtype(each.element_type)) for each in typed}
 
     def __missing__(self, spelling: str) -> int:

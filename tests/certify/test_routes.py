@@ -52,6 +52,7 @@ def test_curves_are_certified(route, op):
     [
         ("x: real[3]", "true", "abs(x[0] + x[1]) <= abs(x[0]) + abs(x[1])", "choose"),
         ("x: real", "0 < x", "relu(x) > 0", "sum"),
+        ("x: real", "1.5 <= x <= 2.5", "round(x) == 2", "whole"),
         ("x: real", "true", "(if x < 0 then -x else x) == abs(x)", "define"),
         ("x: real[3]", "true", "softmax(x)[0] + softmax(x)[1] < 1", "sum"),
         ("x: real", "0 <= x", "2 * tanh(x) + relu(x) >= 0", "choose"),

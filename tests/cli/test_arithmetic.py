@@ -96,3 +96,12 @@ def test_a_quantised_copy_stays_close_in_floating_point(folder):
 @pytest.mark.parametrize("dtype", rounding.TYPES)
 def test_the_runtime_stays_within_the_bounds(dtype):
     assert rounding.main(["--networks=12", "--types", dtype]) == 0
+
+
+def test_rounded_arithmetic_on_inputs_leaves_their_box_in_force():
+    Path("q.vnnlib").write_text(
+        "(vnnlib-version <2.0>) (declare-network f (declare-input X float16 [1,2]) (declare-output Y float16 [1,1]))"
+        "(assert (>= X[0,0] 0.0)) (assert (<= X[0,0] 2.0)) (assert (>= X[0,1] 0.0)) (assert (<= X[0,1] 2.0))"
+        "(assert (>= (* X[0,0] X[0,1]) 4.5))"
+    )
+    assert nesalc("verify", "q.vnnlib", "--network", "f.onnx", "--timeout=20").out == "unsat\n"
