@@ -64,6 +64,30 @@ def write_convolutional(path, scale):
     return f"{sum(values.size for values in weights.values()):,} weights"
 
 
+def write_forest(path, scale):
+    """Full trees of depth 6, on 20 features with 255 thresholds each."""
+    from tests.support.tabular import ensemble
+
+    trees, nodes = np.indices((500 * scale, 127)).reshape(2, -1)
+    leaf = nodes >= 63
+    columns = {
+        "nodes_treeids": trees,
+        "nodes_nodeids": nodes,
+        "nodes_featureids": RANDOM.integers(20, size=len(nodes)),
+        "nodes_modes": np.where(leaf, "LEAF", "BRANCH_LEQ"),
+        "nodes_values": RANDOM.integers(1, 256, len(nodes)) / 256,
+        "nodes_truenodeids": np.where(leaf, 0, 2 * nodes + 1),
+        "nodes_falsenodeids": np.where(leaf, 0, 2 * nodes + 2),
+        "target_treeids": trees[leaf],
+        "target_nodeids": nodes[leaf],
+        "target_ids": 0 * nodes[leaf],
+        "target_weights": RANDOM.normal(size=leaf.sum()),
+    }
+    settings = {name: column.tolist() for name, column in columns.items()}
+    path.write_bytes(ensemble("TreeEnsembleRegressor", features=20, n_targets=1, **settings).SerializeToString())
+    return f"{500 * scale:,} trees"
+
+
 def write_query(path, scale):
     centres = RANDOM.normal(size=3072 * scale).tolist()
     lines = [f"(declare-const X_{index} Real)" for index in range(len(centres))]
@@ -122,7 +146,8 @@ def _peak_mebibytes():
 def main():
     print("| Step | File | Size | Time | Added peak memory |\n|---|---|---|---:|---:|")
     networks = {"dense.onnx": write_dense, "residual.onnx": write_convolutional}
-    steps = {"load": networks | {"robustness.vnnlib": write_query, "family.nesal": write_family}, "bound": networks}
+    others = {"forest.onnx": write_forest, "robustness.vnnlib": write_query, "family.nesal": write_family}
+    steps = {"load": networks | others, "bound": networks}
     with tempfile.TemporaryDirectory() as folder:
         for step, writers in steps.items():
             for (name, write), scale in product(writers.items(), (1, 10)):

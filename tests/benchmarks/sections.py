@@ -11,6 +11,7 @@ from nesalc.passes.cegar import Cegar
 from tests.benchmarks import peers, runs
 from tests.benchmarks.certificates import certificates
 from tests.benchmarks.page import Table, draw_cactus
+from tests.benchmarks.rate import rate
 from tests.benchmarks.suites import PROCESSOR_COLUMNS, SCORE_COLUMNS
 from tests.benchmarks.translation import as_vnnlib
 
@@ -85,4 +86,5 @@ SECTIONS = {
     "cegar": cegar,
     "peers": beside_peers,
     "certificates": certificates,
+    "rate": rate,
 }

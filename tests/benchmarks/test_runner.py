@@ -3,8 +3,12 @@ import sys
 import numpy as np
 import pytest
 
+from nesalc.bounds.maps import Convolution, Matrix
+from nesalc.floats.arrays import Arrays
+from nesalc.ir.convolution import Geometry
 from tests.benchmarks import peers
 from tests.benchmarks.__main__ import main
+from tests.benchmarks.rate import counting
 from tests.benchmarks.suites import read_suite
 from tests.support.models import write_dense
 from tests.support.programs import FAMILY, FAMILY_VERDICTS, write_program
@@ -50,6 +54,14 @@ def test_a_run_keeps_the_prose_and_other_rows_and_can_be_repeated_from_its_saved
 @pytest.mark.parametrize(("choice", "verdicts"), [("2", ["violated"]), ("2,", ["holds"]), ("3.*", ["holds"])])
 def test_part_of_a_suite_can_be_chosen(root, choice, verdicts):
     assert [row["verdict"] for row in read_suite(root, f"queries:{choice}").expected] == verdicts
+
+
+def test_the_rate_counts_the_multiplications_of_a_product():
+    geometry, tally = Geometry((2, 5, 5), (3, 3, 3), (3, 3), (1, 1), (0, 0), (1, 1), 1), []
+    with counting(tally):
+        Matrix(np.ones((3, 4))).pull(np.ones((3, 5)))
+        Convolution(np.ones((3, 2, 3, 3)), geometry, False, Arrays()).push(np.ones((50, 7)))
+    assert tally == [3 * 4 * 5, 27 * 18 * 7]
 
 
 def test_comparisons_have_a_row_for_each_side(root):

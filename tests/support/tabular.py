@@ -12,14 +12,14 @@ APPLICANT = """record Applicant {
 """
 
 
-def ensemble(operator, dtype=np.float32, **settings):
-    """From `x`, of two features, to `y`."""
+def ensemble(operator, dtype=np.float32, features=2, **settings):
+    """From `x` to `y`."""
     outputs = {"label": TensorProto.INT64} if "Classifier" in operator else {}
     outputs["y"] = TensorProto.FLOAT
     graph = helper.make_graph(
         [helper.make_node(operator, ["x"], list(outputs), domain="ai.onnx.ml", **settings)],
         "trees",
-        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [None, 2])],
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [None, features])],
         [helper.make_tensor_value_info(name, kind, None) for name, kind in outputs.items()],
     )
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 5 if operator == "TreeEnsemble" else 3)]
