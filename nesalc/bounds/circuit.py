@@ -213,62 +213,71 @@ def build_circuit(
 
     Nothing is multiplied out, so each weight is the true one rounded once.
     """
-    stages = [Stage((), np.zeros((variables.size, 1)))]
-    places: dict[Term, int] = {variables: 0}
-    errors: set[Term] = set()  # Noise, and what is linear in noise alone.
-    gauges: dict[Node, Gauge] = {}
-    gauge_places: dict[Node, int] = {}
+    builder = _Builder(variables, labels or {})
+    for term in graph.walk([rows]):
+        builder.add(term)
+    last = builder.linear_stage(rows)
+    return Circuit((*builder.stages, last), gauges=tuple(builder.gauges)), builder.places
 
-    def place(node: Node) -> int:
-        if node not in places:
-            stage = linear_stage(node)
-            places[node] = len(stages)
-            stages.append(stage)
-        return places[node]
 
-    def linear_stage(node: Node) -> Stage:
+class _Builder:
+    def __init__(self, variables: Input, labels: Mapping[Term, Array]) -> None:
+        self.stages = [Stage((), np.zeros((variables.size, 1)))]
+        self.places: dict[Term, int] = {variables: 0}
+        self.gauges: list[Gauge] = []
+        self._gauge_places: dict[Node, int] = {}
+        self._errors: set[Term] = set()  # Noise, and what is linear in noise alone.
+        self._labels = labels
+
+    def add(self, term: Term) -> None:
+        if is_noise(term):
+            self._errors.add(term)
+            self._gauge(term)
+        elif self._errors and _is_homogeneous(term) and self._errors.issuperset(term.children):
+            self._errors.add(term)
+        elif isinstance(term, Dense | Conv):
+            self._place(term.operand)  # In the order of the walk, which keeps the recursion shallow.
+        elif isinstance(term, Affine):
+            for source in term.children:
+                if isinstance(source, Affine) and source not in self._errors:
+                    self._place(source)
+        elif isinstance(term, State | Aside):
+            self._append(term, replace(self.linear_stage(term.operand), is_state=isinstance(term, State)))
+        elif isinstance(term, Apply | Difference):
+            layer, operands = (term.twin, [term.operand]) if isinstance(term, Difference) else (term, term.operands)
+            stage = self.linear_stage(argument := build.concat(operands))
+            stage = replace(stage, originals=_originals(argument)) if len(operands) > 1 else stage
+            twin, labels = self.places.get(layer), self._labels.get(term)
+            self._append(term, replace(stage, operator=ops.primitive(layer.op), twin=twin, twin_labels=labels))
+
+    def linear_stage(self, node: Node) -> Stage:
         terms, offset = build.affine_parts(node)
         links, noises = list[Link](), list[Link]()
         for matrix, source in terms:
-            found, kept = (gauge, noises) if source in errors else (place, links)
-            if matrix.is_identity and isinstance(source, Dense | Conv) and source not in places:
+            found, kept = (self._gauge, noises) if source in self._errors else (self._place, links)
+            if matrix.is_identity and isinstance(source, Dense | Conv) and source not in self.places:
                 kept.append(Link(found(source.operand), _layer(source)))
             else:
                 kept.append(Link(found(source), maps.from_sparse(matrix)))
         return Stage(tuple(links), offset.floats[:, None], noises=tuple(noises))
 
-    def gauge(node: Node) -> int:
-        if node not in gauges:
+    def _append(self, term: Term, stage: Stage) -> None:
+        self.places[term] = len(self.stages)
+        self.stages.append(stage)
+
+    def _place(self, node: Node) -> int:
+        if node not in self.places:
+            self._append(node, self.linear_stage(node))
+        return self.places[node]
+
+    def _gauge(self, node: Node) -> int:
+        if node not in self._gauge_places:
             definition = ops.of(node.op) if is_noise(node) else Noise(1, 0, 0)
             assert isinstance(definition, Noise)
-            gauges[node] = Gauge(linear_stage(node.operand if is_noise(node) else node), definition)
-            gauge_places[node] = len(gauge_places)
-        return gauge_places[node]
-
-    for term in graph.walk([rows]):
-        if is_noise(term):
-            errors.add(term)
-            gauge(term)
-        elif errors and _is_homogeneous(term) and errors.issuperset(term.children):
-            errors.add(term)
-        elif isinstance(term, Dense | Conv):
-            place(term.operand)  # In the order of the walk, which keeps the recursion shallow.
-        elif isinstance(term, Affine):
-            for source in term.children:
-                if isinstance(source, Affine) and source not in errors:
-                    place(source)
-        elif isinstance(term, State | Aside):
-            stages.append(replace(linear_stage(term.operand), is_state=isinstance(term, State)))
-            places[term] = len(stages) - 1
-        elif isinstance(term, Apply | Difference):
-            layer, operands = (term.twin, [term.operand]) if isinstance(term, Difference) else (term, term.operands)
-            stage = linear_stage(argument := build.concat(operands))
-            stage = replace(stage, originals=_originals(argument)) if len(operands) > 1 else stage
-            label = (labels or {}).get(term)
-            stages.append(replace(stage, operator=ops.primitive(layer.op), twin=places.get(layer), twin_labels=label))
-            places[term] = len(stages) - 1
-    last = linear_stage(rows)
-    return Circuit((*stages, last), gauges=tuple(gauges.values())), places
+            stage = self.linear_stage(node.operand if is_noise(node) else node)
+            self._gauge_places[node] = len(self.gauges)
+            self.gauges.append(Gauge(stage, definition))
+        return self._gauge_places[node]
 
 
 def _is_homogeneous(term: Term) -> bool:

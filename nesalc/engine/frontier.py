@@ -126,7 +126,8 @@ class Search(ABC, Generic[B]):
             while self._stack and room:
                 top = self._stack.pop()
                 if len(top) > room:
-                    self._stack.append(top.take(slice(-room)))
+                    rest = len(top) - room  # A view of a small rest would keep the whole in memory.
+                    self._stack.append(top.take(slice(rest) if rest > room else np.arange(rest)))
                     top = top.take(slice(-room, None))
                 parts.append(top)
                 room -= len(top)

@@ -53,7 +53,7 @@ class Strategy:
     def __init__(self, problem: Problem, options: Options, budget: Budget) -> None:
         self._problem, self._options, self._budget = problem, options, budget
         self.attack = Attack(problem, options.attack)
-        self._probe = lambda points: self.attack.try_points(points, problem.box)
+        self._probe = partial(self.attack.try_points, box=problem.box)
         self._rounding_attack, self._turns = RoundingAttack(problem), Turns()
         self._cases = np.arange(len(problem.cases))  # Those that no bound of the whole box has closed.
         self._attacks, self._attack_work, self._started = 0, 0.0, work.spent()

@@ -1,5 +1,6 @@
 """The engine as a whole, on the shapes of formula that it treats specially."""
 
+import gc
 from fractions import Fraction
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from nesalc.analysis.simplify import violation
 from nesalc.backends.native import Native
+from nesalc.bounds.circuit import Stage
 from nesalc.engine.substitution import substitution_for
 from nesalc.ir import build, logic
 from nesalc.ir.exact import Exact
@@ -74,12 +76,31 @@ def test_a_fitting_hint_is_the_witness_and_another_is_ignored(query):
     assert Native().solve(question, Budget(np.inf, hints=hints)).witness["x"].item() == Fraction(5, 7)
 
 
-def test_an_unfinished_search_says_how_far_it_got():
+def hard_question():
     x = Input("x", (30,))
     network = Layered.random(np.random.default_rng(0), [30, 80, 80, 80, 1], scale=0.2)
     box = logic.conjoin([logic.less(constant(-np.ones(30)), x, False), logic.less(x, constant(np.ones(30)), False)])
-    question = Query((x,), box, logic.less(network.node(x), build.constant(Exact.of([20])), strict=False))
-    outcome = Native().solve(question, Budget.of(2))
+    return Query((x,), box, logic.less(network.node(x), build.constant(Exact.of([20])), strict=False))
+
+
+def test_a_search_frees_its_memory_without_the_collector():
+    """Large arrays count for little in its thresholds, so a long run would pile them up."""
+
+    def alive():
+        return sum(type(each) is Stage for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        Native().solve(hard_question(), Budget.of(0.5))
+        assert alive() <= before
+    finally:
+        gc.enable()
+
+
+def test_an_unfinished_search_says_how_far_it_got():
+    outcome = Native().solve(hard_question(), Budget.of(2))
     assert (outcome.verdict, outcome.reason) == (Verdict.UNKNOWN, OUT_OF_TIME)
     assert outcome.progress.bound > 0
     assert 0 <= outcome.progress.proved < 1
