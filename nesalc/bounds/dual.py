@@ -45,6 +45,10 @@ class Pace(NamedTuple):
     tilts: float = 0.3
     multipliers: float = 0.05
     decay: float = 0.92
+    least_gain: float = 0.0  # It ends when two steps add less than this share to the gain of all columns.
+
+
+TIGHTENING_PACE = Pace(steps=24, tilts=0.4, decay=0.86, least_gain=0.025)
 
 
 class _Directions:
@@ -181,17 +185,20 @@ class Dual:
         arrays = self._circuit.arrays
         setting, best = _copy(start, arrays), _copy(start, arrays)
         best_value, directions = arrays.zeros(self._batch) - np.inf, (_Directions(arrays), _Directions(arrays))
+        totals = []
         for step in range(pace.steps + 1):
             trace = self.trace(setting)
             if step:
                 _keep(best, setting, trace.value > best_value, arrays)
             best_value = arrays.xp.maximum(best_value, trace.value)
-            if step == pace.steps or (best_value > enough).all():
+            totals += [float(best_value.sum())] if pace.least_gain else []
+            if step == pace.steps or (best_value > enough).all() or _has_levelled(totals, pace.least_gain):
                 break
             arguments, scale = self.minimiser(trace), pace.decay**step
             for index, pivot in trace.pivots.items():
-                gradient = self.relaxations[index].tilt_gradient(trace.coefficients[index], arguments[index], pivot)
-                moved = directions[0](index, gradient, scale * pace.tilts)
+                relaxation = self.relaxations[index]
+                gradient = relaxation.tilt_gradient(trace.coefficients[index], arguments[index], pivot)
+                moved = directions[0](index, gradient, scale * pace.tilts * relaxation.stride)
                 moved += setting.tilts[index]
                 setting.tilts[index] = moved.clip(0, 1)
             self._move_multipliers(setting.multipliers, arguments, directions[1], scale * pace.multipliers)
@@ -209,6 +216,12 @@ class Dual:
             gradient = abs(side) * (gradient - (current * gradient).sum(0))
             moved = (current + direction(index, gradient, rate)).clip(min=0) + 1e-12 * current
             multipliers[index] = moved / moved.sum(0)
+
+
+def _has_levelled(totals: Sequence[float], least_gain: float) -> bool:
+    """The first steps can overshoot, so no gain at all says little until a few more have passed."""
+    patience = 2 if totals and totals[-1] > totals[0] else 6
+    return len(totals) > patience + 1 and not totals[-1] - totals[-3] > least_gain * (totals[-1] - totals[0])
 
 
 def _copy(setting: Setting, arrays: Arrays) -> Setting:

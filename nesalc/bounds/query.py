@@ -7,7 +7,7 @@ import numpy as np
 from nesalc import ops
 from nesalc.analysis.interval import Interval, intervals
 from nesalc.bounds.circuit import build_circuit
-from nesalc.bounds.dual import Dual, Pace
+from nesalc.bounds.dual import TIGHTENING_PACE, Dual, Pace
 from nesalc.bounds.root import Root
 from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph
@@ -69,7 +69,7 @@ def _back_substituted(
     circuit, places = build_circuit(variables, rows)
     root = Root.of(circuit, Bounds(box.lower[:, None], box.upper[:, None]), "cpu", budget)
     if 0 < root.tightening_cost <= most_tightening:
-        root = root.tightened(Pace(10), budget)
+        root = root.tightened(TIGHTENING_PACE, budget)
     least = root.row_bounds(budget)[:, 0]
     slopes = _tilt(root, least[: sum(node.size for node in compared)]) if most_tightening else {}
 

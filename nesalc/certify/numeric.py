@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from nesalc.audit.tree import Visit
-from nesalc.bounds.dual import Pace
+from nesalc.bounds.dual import TIGHTENING_PACE
 from nesalc.certify.boxes import prove_by_boxes
 from nesalc.certify.mirror import Mirror
 from nesalc.certify.neurons import AuditedNeurons, AuditedTightening
@@ -92,7 +92,7 @@ def _prove_from_root(
     if cost > 1 and (script := (yield from AuditedNeurons(work.fork(), mirror).attempt(_GLANCE * cost))):
         return script
     visit = work.visit(0)
-    for _ in chain(mirror.tighten(visit, Pace(10)), bound_rows(visit)):
+    for _ in chain(mirror.tighten(visit, TIGHTENING_PACE), bound_rows(visit)):
         yield 0.0
     if work.leave(visit).all():
         return work.script

@@ -9,7 +9,7 @@ import numpy as np
 
 from nesalc import work
 from nesalc.bounds.circuit import Circuit
-from nesalc.bounds.dual import Pace
+from nesalc.bounds.dual import TIGHTENING_PACE
 from nesalc.bounds.root import Root
 from nesalc.engine.attack import Attack
 from nesalc.engine.boxes import BoxSearch
@@ -169,7 +169,7 @@ class Strategy:
             step = glance.run(budget, _GLANCE_WORK * root.tightening_cost / _CHEAP_TIGHTENING)
             _LOG.info("a glance at neurons: %d branches, %.2f%% closed", glance.visited, 100 * glance.share_closed)
             yield Open() if isinstance(step, Open) else step
-        root = root.tightened(Pace(10), budget).condensed(budget)
+        root = root.tightened(TIGHTENING_PACE, budget).condensed(budget)
         yield self._close_cases(root, "tilted planes")
         yield from self._start_neuron_searches(root)
 

@@ -147,6 +147,7 @@ def no_inverse(result: Fraction) -> None:
 class Tangents(Relaxation):
     """Any slope will do, with the offset at which the line just clears the curve."""
 
+    stride = 0.4  # The best slope lies well inside its range, and a line far from it loses much.
     curve: Curve
 
     @cached_property

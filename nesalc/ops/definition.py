@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -130,6 +130,8 @@ class Enclosure(ABC):
 
 class Relaxation(Enclosure):
     """Planes that an ascent can tilt, with a *tilt* from 0 to 1 for each result. Every tilt gives a valid plane."""
+
+    stride: ClassVar[float] = 1.0  # Of an ascent, relative to that for a ReLU, whose best tilts are mostly 0 or 1.
 
     @abstractmethod
     def first_tilts(self) -> Array: ...
