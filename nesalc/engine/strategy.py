@@ -36,6 +36,7 @@ _ATTACK_SHARE = 0.1
 _LARGE_CIRCUIT = 10**6  # From this cost on, intervals are so much cheaper that they get a try of their own.
 _HUGE_CIRCUIT = 10**7  # From here on, boxes are split only once the stable neurons are multiplied out.
 _CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
+_TIGHTENING_OF_CURVES = 8e8  # No split makes a curve straight, so narrower ranges are worth more.
 _SIMPLEX_WORK = 3e-7  # For each of those units.
 _GLANCE_WORK = 0.03  # For each `_CHEAP_TIGHTENING`.
 _LOG = logging.getLogger(__name__)
@@ -177,9 +178,10 @@ class Strategy:
         arguments = self._problem.cases, root, self._cases, self._probe
         if self._uses("neurons", not self._has_few_variables):
             self._turns.add(NeuronSearch(*arguments))
-        if self._uses("tightening", not self._has_few_variables and 0 < root.tightening_cost <= _CHEAP_TIGHTENING):
-            self._turns.add(TighteningSearch(*arguments), is_favourite=True)
         only_relus = all(stage.operator is None or stage.rectifies for stage in root.circuit.stages)
+        affordable = _CHEAP_TIGHTENING if only_relus else _TIGHTENING_OF_CURVES
+        if self._uses("tightening", not self._has_few_variables and 0 < root.tightening_cost <= affordable):
+            self._turns.add(TighteningSearch(*arguments), is_favourite=True)
         if only_relus and self._uses("linear programs", root.unstable_count <= _FEW_NEURONS):
             # Only a linear program makes full use of twins and of many constraints.
             is_coupled = len(self._circuits) > 1 or len(self._problem.cases.common) > _MANY_ROWS
