@@ -17,6 +17,8 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 _DOUBLE_INTEGERS = 2**53
+# Of a product or a power. A loop multiplies the length in each step, and reducing a fraction takes its square.
+MOST_BITS = 2**17
 
 
 class Exact:
@@ -90,6 +92,12 @@ class Exact:
     @property
     def is_whole(self) -> bool:
         return not (self._values % (self._denominator or 1)).any()
+
+    @property
+    def bits(self) -> int:
+        """The length of the longest numerator, or of the denominator."""
+        numerators, denominator = self.integers()
+        return max([denominator, *map(abs, numerators.flat)]).bit_length()
 
     @cached_property
     def floats(self) -> Array:

@@ -10,13 +10,12 @@ from fractions import Fraction
 import numpy as np
 
 from nesalc.floats.arrays import Library
-from nesalc.ir.exact import Array, Exact
+from nesalc.ir.exact import MOST_BITS, Array, Exact
 from nesalc.ir.nodes import Op
 from nesalc.ops.curve import CONCAVE, CONVEX, Arc, Curve, curve_traits, inverse_at, no_inverse, rational_at
 from nesalc.ops.definition import ANY_NUMBER, Domain, Range
 
 _POSITIVE, _NOT_NEGATIVE = Range(0, np.inf, True), Range(0, np.inf, False)
-_MOST_BITS = 2**20  # Of an exact power. Repeated squaring would otherwise fill the memory.
 
 
 def _least_argument(op: Op) -> float:
@@ -129,8 +128,7 @@ def _power(op: Op) -> Curve:
 
     def exact(z: Exact) -> Exact | None:
         numerators, denominator = z.integers()
-        bits = max(int(each).bit_length() for each in (denominator, *numerators.flat))
-        return Exact.ratio(numerators**n, denominator**n) if bits * n <= _MOST_BITS else None
+        return Exact.ratio(numerators**n, denominator**n) if z.bits * n <= MOST_BITS else None
 
     falling = Arc(-np.inf, 0, CONCAVE, lambda xp, slope: -root(xp, slope))
     return Curve(

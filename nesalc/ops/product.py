@@ -8,11 +8,10 @@ import numpy as np
 
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import DOUBLE, Bounds, as_bounds
-from nesalc.ir.exact import Array, Exact
+from nesalc.ir.exact import MOST_BITS, Array, Exact
 from nesalc.ops.definition import ANY_NUMBER, Domain, Enclosure, Plane, Primitive, Relaxation, Traits
 
 _NARROWEST = 1e-6  # A factor's interval that is no longer split, relative to its size.
-_MOST_BITS = 2**20  # Of an exact factor. A loop of products would otherwise fill the memory.
 
 
 def _halves(values: Array) -> tuple[Array, Array]:
@@ -29,7 +28,7 @@ class Product(Primitive):
         return operands[0] * operands[1]
 
     def exact(self, *operands: Exact) -> Exact | None:
-        is_small = all(each.integers()[1].bit_length() < _MOST_BITS for each in operands)
+        is_small = all(each.is_double for each in operands) or sum(each.bits for each in operands) <= MOST_BITS
         return operands[0] * operands[1] if is_small else None
 
     def preimage(self, result: Fraction) -> None:

@@ -1,10 +1,12 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 
-from nesalc.ir import logic
+from nesalc.analysis.evaluate import evaluate_what_is_rational
+from nesalc.ir import build, logic
 from nesalc.ir.exact import Exact
-from nesalc.ir.nodes import Input
+from nesalc.ir.nodes import Input, Op
 from nesalc.ir.query import Query
 from nesalc.ir.tensor import Tensor
 from nesalc.networks import load_network
@@ -36,3 +38,16 @@ def test_a_fault_that_rounding_hides_is_not_replayed():
 
 def test_an_overflow_in_the_runtime_is_not_replayed():
     assert replay_twice(2**100, 0, 0, 1) == (False, 2.0**200)
+
+
+@pytest.mark.parametrize("start", [3, Fraction(4, 3)])
+def test_fractions_follow_a_loop_of_products_only_while_they_are_short(start):
+    states = [X]
+    for _ in range(20):
+        states.append(build.apply(Op("mul"), states[-1], build.negate(states[-1])))
+    values = {X: Exact.of([start])}
+    evaluate_what_is_rational(states[-1], values)
+    assert values[states[10]].item() == -(start**1024)
+    assert max(value.bits for value in values.values()) <= 2**17
+    query = Query((X,), logic.less(X, X, strict=False), logic.less(X, states[-1], strict=False))
+    assert replay(query, {"x": Exact.of([start])}).replayed
