@@ -126,8 +126,8 @@ class Search(ABC, Generic[B]):
             while self._stack and room:
                 top = self._stack.pop()
                 if len(top) > room:
-                    rest = len(top) - room  # A view of a small rest would keep the whole in memory.
-                    self._stack.append(top.take(slice(rest) if rest > room else np.arange(rest)))
+                    rest = top.take(slice(-room))  # A view, which keeps the whole in memory until it is copied.
+                    self._stack.append(rest if len(rest) > room else rest.join([rest]))
                     top = top.take(slice(-room, None))
                 parts.append(top)
                 room -= len(top)
