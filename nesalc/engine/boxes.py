@@ -71,8 +71,12 @@ class BoxSearch(Search[Boxes]):
 
     def expand(self, branches: Boxes, budget: Budget) -> Boxes | Refuted:
         circuit = self._circuits[bool(branches.is_single.mean() > 0.5)]
-        arrays, cases, box = circuit.arrays, self._problem.cases, Bounds(branches.lower, branches.upper)
-        sides = (np.split(side, self._ends[:-1]) for side in (branches.known_lower, branches.known_upper))
+        # Choosing branches leaves their arrays in column order, which every array of the sweep would inherit.
+        lower, upper, *wholes = map(
+            np.ascontiguousarray, (branches.lower, branches.upper, branches.known_lower, branches.known_upper)
+        )
+        arrays, cases, box = circuit.arrays, self._problem.cases, Bounds(lower, upper)
+        sides = (np.split(side, self._ends[:-1]) for side in wholes)
         sweep = Sweep(circuit, box, budget, [Bounds(*map(arrays.put, each)) for each in zip(*sides, strict=True)])
 
         wanted = np.union1d(cases.common, cases.own[branches.is_open.any(axis=1)])

@@ -72,7 +72,9 @@ def singles_below(values: Array) -> Array:
     singles = values.astype(np.float32)
     if values.dtype == np.float32:
         return singles
-    return np.where(singles > values, np.nextafter(singles, np.float32(-np.inf)), singles)
+    # The next float down has the next bit pattern: towards zero if positive. `nextafter` is many times slower.
+    bits = singles.view(np.int32)
+    return np.asarray(bits - (singles > values) * ((bits >> 31) | 1)).view(np.float32)
 
 
 def in_singles(bounds: Bounds) -> Bounds:
