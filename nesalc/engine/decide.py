@@ -15,7 +15,6 @@ from nesalc.analysis.simplify import keeps_units, simplify, violation
 from nesalc.engine.discrete.route import cell_steps, has_jumps
 from nesalc.engine.discrete.whole import Counted, rounded
 from nesalc.engine.frontier import TOO_CLOSE
-from nesalc.engine.jacobian.route import jacobian_steps
 from nesalc.engine.logic.route import logic_steps
 from nesalc.engine.problem import Problem
 from nesalc.engine.sieve import sifted_regions
@@ -80,6 +79,8 @@ class _Decision:
         query, calls = self._query, self._query.calls
         is_pair = len(calls) == 2 and calls[0].network is calls[1].network
         if is_pair and self._options.only is None and query.arithmetic == "real":
+            from nesalc.engine.jacobian.route import jacobian_steps
+
             return _race(self._steps(), jacobian_steps(query, self._budget))
         return self._steps()
 

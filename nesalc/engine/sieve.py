@@ -9,9 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nesalc.audit.boxes import as_boxes, shape_of
-from nesalc.audit.formulas import variables_of
-from nesalc.audit.records import Rejected
 from nesalc.engine.attack import Attack
 from nesalc.engine.boxes import Boxes, BoxSearch
 from nesalc.engine.cases import cases_of, regions_of
@@ -43,6 +40,10 @@ def sifted_regions(formula: Formula, inputs: tuple[Input, ...], device: str, bud
     ):
         yield from regions_of(formula, inputs)
         return
+    # Most queries never get here, and should not wait for these modules.
+    from nesalc.audit.boxes import shape_of
+    from nesalc.audit.records import Rejected
+
     groups: dict[object, list[Formula]] = {}
     for option in choice.parts:
         try:
@@ -82,6 +83,10 @@ def _sieve_for(
     others: list[Formula], options: list[Formula], inputs: tuple[Input, ...], device: str
 ) -> "_Sieve | None":
     """Its variables are the inputs, the options' constants, and last the option's number."""
+    from nesalc.audit.boxes import as_boxes
+    from nesalc.audit.formulas import variables_of
+    from nesalc.audit.records import Rejected
+
     formula = logic.conjoin([*others, Or(tuple(options))])
     if not _is_plain(formula):
         return None

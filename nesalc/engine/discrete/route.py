@@ -2,21 +2,21 @@
 
 import logging
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nesalc import work
 from nesalc.engine.discrete.axes import MOST_SIGNS, SIGN
-from nesalc.engine.discrete.cells import CellSearch
-from nesalc.engine.discrete.leaves import TooManyLeavesError
-from nesalc.engine.discrete.lifting import Lifting, problem_of
-from nesalc.engine.discrete.mutation import Mutation
 from nesalc.engine.steps import NO_USE, Open, Proved, Step
 from nesalc.engine.strategy import UNBOUNDED, Options
 from nesalc.ir import build, graph
 from nesalc.ir.nodes import Apply, Atom, Formula, Input
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
+
+if TYPE_CHECKING:
+    from nesalc.engine.discrete.lifting import Lifting
 
 _PATIENCE = 0.05  # The other searches' head start, where only a margin of zero calls for this one.
 _SOME_VARIABLES = 24
@@ -39,6 +39,12 @@ def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, 
         yield Open(idles=_PATIENCE)
         if not _may_tie(region):
             yield NO_USE
+    # Most queries never get here, and should not wait for these modules.
+    from nesalc.engine.discrete.cells import CellSearch
+    from nesalc.engine.discrete.leaves import TooManyLeavesError
+    from nesalc.engine.discrete.lifting import Lifting, problem_of
+    from nesalc.engine.discrete.mutation import Mutation
+
     work.charge(_WORK_TO_LIFT)
     try:
         problem = problem_of(query, region)
@@ -72,7 +78,7 @@ def _may_tie(region: Formula) -> bool:
     return any(-each in constants for each in constants)
 
 
-def _pays(lifting: Lifting, is_for_ties: bool) -> bool:
+def _pays(lifting: "Lifting", is_for_ties: bool) -> bool:
     if is_for_ties:
         ties = lifting.ties[lifting.ties < 2 * lifting.rows.stated]
         offsets = build.affine_parts(lifting.rows.node)[1][ties]
