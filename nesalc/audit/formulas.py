@@ -156,7 +156,7 @@ def _shear(formula: Formula, record: Record) -> list[Formula]:
     read = indices(record["read"], size, changed.shape)
     require(not np.isin(read, changed).any(), "the change of variables cannot be undone")
     factors = rationals(record["factors"], len(read))
-    longest = max(abs(factors.integers()[0]).max(initial=0), factors.integers()[1]).bit_length() // 8
+    longest = factors.bits // 8
     count = sum(each.size for term in graph.walk([formula]) for each in _numbers_of(term))
     require((count + len(read)) * (40 + longest) <= MOST_EXACT_BYTES, "the formulas grow too large")
     matrix = Sparse.of(size, size, changed, read, factors)

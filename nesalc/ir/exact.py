@@ -199,6 +199,11 @@ class Exact:
     def __truediv__(self, other: Exact) -> Exact:
         return self * other.reciprocal()
 
+    def __pow__(self, exponent: int) -> Exact:
+        """For an exponent that is not negative."""
+        numerators, denominator = self.integers()
+        return Exact.ratio(numerators**exponent, denominator**exponent)
+
     def __matmul__(self, other: Exact) -> Exact:
         return self.bilinear(other, np.matmul)
 

@@ -127,8 +127,7 @@ def _power(op: Op) -> Curve:
         return xp.sign(slope) * (abs(slope) / n) ** (1 / (n - 1))
 
     def exact(z: Exact) -> Exact | None:
-        numerators, denominator = z.integers()
-        return Exact.ratio(numerators**n, denominator**n) if z.bits * n <= MOST_BITS else None
+        return z**n if z.bits * n <= MOST_BITS else None
 
     falling = Arc(-np.inf, 0, CONCAVE, lambda xp, slope: -root(xp, slope))
     return Curve(

@@ -101,10 +101,10 @@ def power(base: Real, exponent: int) -> Real:
     if exponent < 0:
         return power(apply(RECIPROCAL, base), -exponent)
     if not isinstance(base, Tensor):
-        numerators, denominator = as_exact(base).integers()
-        if (max(int(n).bit_length() for n in (denominator, *numerators.flat)) - 1) * exponent > NUMBER_BITS:
+        exact = as_exact(base)
+        if (exact.bits - 1) * exponent > NUMBER_BITS:
             raise Fault(TOO_MANY_DIGITS)
-        return cheapest(check_digits(Exact.ratio(numerators**exponent, denominator**exponent)))
+        return cheapest(check_digits(exact**exponent))
     if exponent > limits.POWER:
         raise Fault(f"the exponent {show_number(exponent)} is above the limit of {limits.POWER:,}")
     if exponent == 0:
