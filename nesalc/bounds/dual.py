@@ -191,7 +191,8 @@ class Dual:
             if step:
                 _keep(best, setting, trace.value > best_value, arrays)
             best_value = arrays.xp.maximum(best_value, trace.value)
-            totals += [float(best_value.sum())] if pace.least_gain else []
+            if pace.least_gain:
+                totals.append(float(best_value.sum()))
             if step == pace.steps or (best_value > enough).all() or _has_levelled(totals, pace.least_gain):
                 break
             arguments, scale = self.minimiser(trace), pace.decay**step
