@@ -15,7 +15,6 @@ from nesalc.audit.check import Auditor
 from nesalc.certify.certifier import Uncertified, find_certificate
 from nesalc.driver.certification import expects_tie
 from nesalc.driver.conjuncts import ByConjunct
-from nesalc.driver.load import LoadOptions, load_files
 from nesalc.driver.options import RunOptions
 from nesalc.outcome import Budget, Verdict
 from tests.benchmarks.page import Table
@@ -38,8 +37,7 @@ def unbroken_instances(suite, most=None):
     if most is not None and most < len(pairs):
         pairs = [pairs[(2 * place + 1) * len(pairs) // (2 * most)] for place in range(most)]
     for item, chosen in groupby(pairs, key=lambda pair: pair[0]):
-        with tempfile.TemporaryDirectory() as scratch:
-            instances = load_files(replace(suite, items=(item,)).files(Path(scratch)), LoadOptions()).instances
+        instances = replace(suite, items=(item,)).instances()
         yield from (instances[at] for _, at in chosen)
 
 

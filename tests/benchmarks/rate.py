@@ -1,12 +1,10 @@
 """How near the first pass of bounds comes to the machine's rate for one large matrix product. One core, doubles."""
 
 import math
-import tempfile
 import time
 import timeit
 from contextlib import ExitStack, contextmanager
 from itertools import product
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -15,7 +13,6 @@ from threadpoolctl import threadpool_limits
 from nesalc.analysis.simplify import violation
 from nesalc.bounds.maps import Convolution, Matrix
 from nesalc.bounds.root import Root
-from nesalc.driver.load import LoadOptions, load_files
 from nesalc.engine.problem import Problem
 from nesalc.outcome import Budget
 from tests.benchmarks.page import Table
@@ -42,8 +39,7 @@ def counting(tally):
 
 
 def _row(suite, best):
-    with tempfile.TemporaryDirectory() as scratch:
-        query = load_files(suite.files(Path(scratch)), LoadOptions()).instances[0].query
+    query = suite.instances()[0].query
     problem, endless, tally = Problem.of(query, violation(query)), Budget(np.inf), []
     with counting(tally):
         started = time.perf_counter()

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from nesalc.driver.load import LoadOptions, load_files
 from tests.benchmarks.processor import ProcessorBudget
 from tests.benchmarks.suites import Score
 from tests.support.commands import COMMAND, ENVIRONMENT
@@ -55,10 +54,8 @@ def _prepare_worker():
 
 
 def _solve(suite, timeout, backend):
-    with tempfile.TemporaryDirectory() as scratch:
-        instances = load_files(suite.files(Path(scratch)), LoadOptions()).instances
     results = []
-    for instance in instances:
+    for instance in suite.instances():
         outcome = backend.solve(instance.query, budget := ProcessorBudget.of(timeout))
         seconds = timeout - max(budget.remaining, 0)
         details = {"cegar": outcome.abstraction, "notes": " ".join(outcome.notes)}

@@ -1,9 +1,12 @@
 """A suite is a folder with `expected.csv` (file, index, verdict, vacuous) and either programs or an `instances.csv`."""
 
 import csv
+import tempfile
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
+
+from nesalc.driver.load import LoadOptions, load_files
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Suite:
         with (scratch / "instances.csv").open("w", newline="") as file:
             csv.writer(file).writerows((*item.paths, 300) for item in self.items)
         return [scratch / "instances.csv"]
+
+    def instances(self):
+        with tempfile.TemporaryDirectory() as scratch:
+            return load_files(self.files(Path(scratch)), LoadOptions()).instances
 
 
 def read_suite(root, choice):
