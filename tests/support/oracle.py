@@ -16,9 +16,9 @@ import z3
 
 TRUE = ("true",)
 LEAK = 0.125  # The slope of a LeakyRelu below zero.
+UNLIMITED = 0  # As z3 spells it.
 
 _CURVES = {"Sigmoid", "Tanh", "Softmax"}
-_EFFORT = 400_000  # In z3's own units of work, so that a seed gives the same query on every machine.
 _DIGITS = 150
 _FARTHEST = 500
 
@@ -184,24 +184,29 @@ class Meaning:
 
 
 class ExactOracle:
-    """For piecewise linear networks. Each answer is None if z3 does not find it within its effort."""
+    """For piecewise linear networks. Each answer is None if z3 does not find it within the effort.
 
-    def __init__(self, triple):
+    Each question gets a context of its own: in a shared one, the work that it takes depends on all earlier questions.
+    """
+
+    def __init__(self, triple, effort=UNLIMITED):
+        self._effort = effort
         variables = {name: [z3.Real(f"{name}{i}") for i in range(size)] for name, size in triple.inputs.items()}
         self._meaning = Meaning(triple, variables)
 
     def holds(self, goal):
-        return _impossible(self._meaning.violation(goal))
+        return self._impossible(self._meaning.violation(goal))
 
     def vacuous(self):
-        return _impossible(self._meaning.assumptions)
+        return self._impossible(self._meaning.assumptions)
 
     def supremum(self, scalar):
         """The least upper bound under the precondition and the premise, if it is finite."""
-        optimiser = z3.Optimize()
-        optimiser.set(rlimit=_EFFORT // 4)
-        optimiser.add(self._meaning.assumptions)
-        objective = optimiser.maximize(_symbolic(self._meaning.of(scalar)[0]))
+        context = z3.Context()
+        optimiser = z3.Optimize(ctx=context)
+        optimiser.set(rlimit=self._effort // 4)
+        optimiser.add(_symbolic(self._meaning.assumptions).translate(context))
+        objective = optimiser.maximize(_symbolic(self._meaning.of(scalar)[0]).translate(context))
         try:
             if optimiser.check() != z3.sat:
                 return None
@@ -210,13 +215,13 @@ class ExactOracle:
         infinite, finite, _ = (Fraction(part.as_string()) for part in objective.upper_values())
         return None if infinite else finite
 
-
-def _impossible(formula):
-    solver = z3.SimpleSolver()
-    solver.set(rlimit=_EFFORT)
-    solver.add(formula)
-    answer = solver.check()
-    return None if answer == z3.unknown else answer == z3.unsat
+    def _impossible(self, formula):
+        context = z3.Context()
+        solver = z3.SimpleSolver(context)
+        solver.set(rlimit=self._effort)
+        solver.add(_symbolic(formula).translate(context))
+        answer = solver.check()
+        return None if answer == z3.unknown else answer == z3.unsat
 
 
 @dataclass(frozen=True)

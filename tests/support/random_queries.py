@@ -11,6 +11,7 @@ _INFIX = {"+", "-", "*", "<", "<=", ">", ">=", "==", "!=", "and", "or", "->", "<
 _OFFSETS = [0, 0, *(sign * Fraction(1, 10**digits) for sign in (1, -1) for digits in (0, 1, 1, 3, 6, 9, 14)), 1, 3]
 # The engine has other searches for inputs of more than 8 and of more than 24 elements.
 _WIDTHS = [1, 1, 2, 2, 2, 3, 3, 4, 4, 9, 12, 25, 25]
+_EFFORT = 400_000  # In z3's own units of work, so that a seed gives the same query on every machine.
 _SAMPLES = 24
 
 
@@ -199,7 +200,7 @@ class _Generator(RandomNetworks):
 
     def oracle(self, triple):
         if not triple.is_curved:
-            return ExactOracle(triple)
+            return ExactOracle(triple, _EFFORT)
         return SampledOracle(triple, [dict.fromkeys(triple.inputs, self.point()) for _ in range(_SAMPLES)])
 
     def case(self):
