@@ -201,6 +201,10 @@ class Circuit:
         return self.arrays.precision.of_sum(2 * max(each.size + len(each.links + each.noises) for each in stages))
 
     @cached_property
+    def only_rectifies(self) -> bool:
+        return all(stage.operator is None or stage.rectifies for stage in self.stages)
+
+    @cached_property
     def all_dense(self) -> bool:
         stages = [*self.stages, *(each.stage for each in self.gauges)]
         return all(isinstance(link.map, Matrix) for stage in stages for link in stage.links)

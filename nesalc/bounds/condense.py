@@ -7,6 +7,7 @@ import numpy as np
 from nesalc.bounds import maps
 from nesalc.bounds.backward import Band, accumulate, allowance, backward, per_result
 from nesalc.bounds.circuit import Circuit, Link, Stage, first_of_equals
+from nesalc.bounds.reduced import Reduced
 from nesalc.bounds.sweep import Sweep
 from nesalc.bounds.windows import Window, tiles
 from nesalc.floats.arrays import Arrays
@@ -15,21 +16,22 @@ from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
 
-_MOST_WEIGHTS = 2**25
 
-
-def condense(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> tuple[Circuit, list[Bounds]] | None:
-    """The circuit of these neurons alone and its bounds, in NumPy, or None if it would be too large.
-
-    The sweep is over one box, in doubles.
-    """
-    circuit, stages = sweep.circuit, sweep.circuit.stages
+def _kept(circuit: Circuit, unstable: dict[int, Array]) -> dict[int, Array]:
+    stages = circuit.stages
     kept = {0: np.arange(stages[0].size)} | {index: neurons for index, neurons in unstable.items() if len(neurons)}
-    kept[len(stages) - 1] = np.arange(stages[-1].size)
+    return kept | {len(stages) - 1: np.arange(stages[-1].size)}
+
+
+def condensed_weights(circuit: Circuit, unstable: dict[int, Array]) -> int:
+    sizes = np.array([circuit.stages[index].arity * len(each) for index, each in _kept(circuit, unstable).items()])
+    return int(sizes[1:] @ np.cumsum(sizes)[:-1])
+
+
+def condense(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> Reduced:
+    """The circuit of these neurons alone. The sweep is over one box, in doubles."""
+    circuit, stages, kept = sweep.circuit, sweep.circuit.stages, _kept(sweep.circuit, unstable)
     elements = {index: stages[index].elements_of(neurons) for index, neurons in kept.items()}
-    sizes = np.array([len(each) for each in elements.values()])
-    if sizes[1:] @ np.cumsum(sizes)[:-1] > _MOST_WEIGHTS:
-        return None
     bands = [Band(), *(_stable_band(sweep, index, kept.get(index)) for index in range(1, len(stages) - 1))]
 
     def stage_for(index: int) -> Stage:
@@ -52,9 +54,9 @@ def condense(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> tuple[
         labels = stage.labels[kept[index]]
         return Stage(tuple(links), bias, stage.operator, stage.twin, noise, labels, stage.is_state, originals)
 
-    smaller = (Stage((), np.zeros((sizes[0], 1))), *map(stage_for, list(kept)[1:]))
+    smaller = (Stage((), np.zeros((stages[0].size, 1))), *map(stage_for, list(kept)[1:]))
     bounds = [Bounds(*(circuit.arrays.get(side)[own] for side in sweep.bounds[i])) for i, own in elements.items()]
-    return replace(circuit, stages=smaller, gauges=(), arrays=Arrays()), bounds
+    return Reduced(replace(circuit, stages=smaller, gauges=(), arrays=Arrays()), bounds, [*kept], [*elements.values()])
 
 
 def _stable_band(sweep: Sweep, index: int, kept: Array | None) -> Band:

@@ -6,6 +6,7 @@ and only `certify` has to be sound.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,8 @@ class Pace(NamedTuple):
 
 TIGHTENING_PACE = Pace(steps=24, tilts=0.4, decay=0.86, least_gain=0.025)
 
+POWER_RATE = 0.1  # Of a gradient's running size.
+
 
 class _Directions:
     """Each gradient divided by its running size. Momentum would only overshoot in so few steps."""
@@ -63,7 +66,7 @@ class _Directions:
         square = gradient * gradient
         if index in self._powers:
             square -= self._powers[index]
-            square *= 0.1
+            square *= POWER_RATE
         accumulate(self._powers, index, square)
         gradient /= self._xp.sqrt(self._powers[index] + 1e-30)
         gradient *= rate
@@ -86,27 +89,38 @@ class Dual:
         cuts: Sequence[tuple[Cuts, Array]] = (),
     ) -> None:
         """Each of `cuts` comes with the columns that use it in place of chords. No column uses two."""
-        self._circuit, put, xp = circuit, circuit.arrays.put, circuit.arrays.xp
+        self._circuit, put = circuit, circuit.arrays.put
         self._biases = [stage.bias for stage in circuit.stages]
         self._sides = {index: put(side) for index, side in sides.items()}
         self._objective = {index: put(weights) for index, weights in objective.items()}
         self._batch = next(iter({**sides, **objective}.values())).shape[1]
         self._top = max([*sides, *objective])
-        bounds = [Bounds(put(lower), put(upper)) for lower, upper in bounds[: self._top + 1]]
-        self._inputs = Inputs(circuit, bounds[0])
-        self._edges = {
-            index: xp.where(side == 0, 0, xp.where(side > 0, bounds[index].upper, bounds[index].lower))
-            for index, side in self._sides.items()
-        }
+        self._bounds = bounds = [Bounds(put(lower), put(upper)) for lower, upper in bounds[: self._top + 1]]
         self.relaxations = {
             index: stage.relax(circuit.arrays, bounds[index])
             for index, stage in enumerate(circuit.stages[: self._top])
             if stage.operator is not None
         }
-        self._cuts = [
-            (each, each.present * put(columns) * put(self.relaxations[CUT_STAGE].instability() > 0))
-            for each, columns in cuts
-        ]
+        self._cuts = cuts
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._circuit, self._bounds[0])
+
+    @cached_property
+    def _edges(self) -> dict[int, Array]:
+        return {index: self._edge(index) for index in self._sides}
+
+    @cached_property
+    def _usable(self) -> list[Array]:
+        put, is_unstable = self._circuit.arrays.put, self.relaxations[CUT_STAGE].instability() > 0
+        return [each.present * put(columns) * put(is_unstable) for each, columns in self._cuts]
+
+    def _edge(self, index: int) -> Array:
+        """The bounds that are constraints, and zero elsewhere."""
+        arrays, (lower, upper) = self._circuit.arrays, self._bounds[index]
+        side = self._sides.get(index, arrays.zeros(1, 1))
+        return arrays.xp.where(side == 0, 0, arrays.xp.where(side > 0, upper, lower))
 
     def first_setting(self) -> Setting:
         zero = self._circuit.arrays.zeros(1, self._batch)
@@ -152,7 +166,7 @@ class Dual:
 
     def _divert(self, coefficients: Array, trace: Trace, on_results: dict[int, Array]) -> None:
         """Move the negative coefficients of neurons that have a cut onto the variables."""
-        for cuts, usable in self._cuts:
+        for (cuts, _), usable in zip(self._cuts, self._usable, strict=True):
             taken = coefficients.clip(max=0) * usable
             coefficients -= taken
             accumulate(on_results, 0, cuts.slopes.pull(taken))
@@ -165,7 +179,12 @@ class Dual:
         multipliers = {index: put(values).clip(min=0) for index, values in setting.multipliers.items()}
         return self.trace(Setting(tilts, multipliers), sweep).value
 
-    def minimiser(self, trace: Trace) -> list[Array]:
+    def inspect(self, setting: Setting) -> tuple[Trace, Mapping[int, Array]]:
+        """The operators' coefficients and planes, and their arguments and the variables where the bound is attained."""
+        trace = self.trace(setting)
+        return trace, dict(enumerate(self._minimiser(trace)))
+
+    def _minimiser(self, trace: Trace) -> list[Array]:
         """The variables and each stage's argument where the traced bound is attained. They give its gradient."""
         self._circuit.charge(4 * self._batch, calls=80, top=self._top)  # With the step that follows.
         arguments = [self._inputs.minimiser(trace.coefficients[0])]
@@ -193,9 +212,9 @@ class Dual:
             best_value = arrays.xp.maximum(best_value, trace.value)
             if pace.least_gain:
                 totals.append(float(best_value.sum()))
-            if step == pace.steps or (best_value > enough).all() or _has_levelled(totals, pace.least_gain):
+            if step == pace.steps or (best_value > enough).all() or has_levelled(totals, pace.least_gain):
                 break
-            arguments, scale = self.minimiser(trace), pace.decay**step
+            arguments, scale = self._minimiser(trace), pace.decay**step
             for index, pivot in trace.pivots.items():
                 relaxation = self.relaxations[index]
                 gradient = relaxation.tilt_gradient(trace.coefficients[index], arguments[index], pivot)
@@ -219,7 +238,7 @@ class Dual:
             multipliers[index] = moved / moved.sum(0)
 
 
-def _has_levelled(totals: Sequence[float], least_gain: float) -> bool:
+def has_levelled(totals: Sequence[float], least_gain: float) -> bool:
     """The first steps can overshoot, so no gain at all says little until a few more have passed."""
     patience = 2 if totals and totals[-1] > totals[0] else 6
     return len(totals) > patience + 1 and not totals[-1] - totals[-3] > least_gain * (totals[-1] - totals[0])

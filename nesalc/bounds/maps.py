@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,14 @@ from nesalc.ir.convolution import Geometry
 from nesalc.ir.exact import Array
 from nesalc.ir.sparse import Sparse
 
+if TYPE_CHECKING:
+    from nesalc.compiled.blocks import Blocks
+
 # A dense product is about this many times faster for each entry than a sparse one.
 _DENSE_ADVANTAGE = 16
 _ALWAYS_DENSE = 2**17
+BLOCK_COST = 1.5  # The same for a product in blocks.
+_FEW_COLUMNS = 3
 
 
 class LinearMap(ABC):
@@ -55,6 +60,18 @@ class LinearMap(ABC):
     @abstractmethod
     def cost(self) -> int:
         """The time of one product, in multiplications of a dense one."""
+
+    @property
+    def weights(self) -> int:
+        """About how many entries it has."""
+        return self.cost
+
+    def as_sparse(self, height: int, width: int) -> Any:
+        """SciPy's rows, of a map that is in NumPy."""
+        from scipy.sparse import csr_array
+
+        rows, columns, values = self.entries()
+        return csr_array((values, (rows, columns)), (height, width))
 
     @cached_property
     def is_selection(self) -> bool:
@@ -145,7 +162,36 @@ class SparseMatrix(LinearMap):
 
     @property
     def cost(self) -> int:
-        return int(self.matrix.nnz * _DENSE_ADVANTAGE)
+        return self.weights * _DENSE_ADVANTAGE
+
+    @property
+    def weights(self) -> int:
+        return int(self.matrix.nnz)
+
+    def as_sparse(self, height: int, width: int) -> Any:
+        return self.matrix
+
+
+class BlockMatrix(SparseMatrix):
+    """Many of its rows read the same columns, and so do those of its transpose."""
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        from nesalc.compiled.blocks import Blocks
+
+        return Blocks.of(self.matrix.T.tocsr(), np.float32 if self.arrays.single else np.float64)
+
+    def pull(self, columns: Array) -> Array:
+        if columns.shape[1] < _FEW_COLUMNS:
+            return super().pull(columns)
+        return self._blocks.times(columns, self.matrix.shape[1])
+
+    def to(self, arrays: Arrays) -> LinearMap:
+        return BlockMatrix(self.matrix, arrays) if arrays.device == "cpu" else super().to(arrays)
+
+    @property
+    def cost(self) -> int:
+        return int(self.weights * BLOCK_COST)
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,6 +259,16 @@ class Convolution(LinearMap):
         # Moving the patches costs about as much as 32 more filters would.
         filters, *patch = self.weight.shape
         return int((filters + 32 * self.geometry.groups) * math.prod(patch) * math.prod(self.geometry.target[1:]))
+
+    @property
+    def weights(self) -> int:
+        return int(math.prod(self.weight.shape) * math.prod(self.geometry.target[1:]))
+
+
+def in_blocks(matrix: Any) -> LinearMap:
+    """A part of a layer, from SciPy's rows."""
+    is_dense = matrix.nnz * BLOCK_COST > math.prod(matrix.shape)
+    return Matrix(matrix.toarray()) if is_dense else BlockMatrix(matrix, Arrays())
 
 
 def from_sparse(matrix: Sparse) -> LinearMap:

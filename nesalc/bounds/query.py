@@ -92,7 +92,7 @@ def _tilt(root: Root, least: Array) -> dict[int, Array]:
         return {}
     last = len(root.circuit.stages) - 1
     objective = {last: root.both_signs(last, rows)[:, : len(rows)]}
-    fast = Dual(root.fast, root.bounds, {}, objective)
+    fast = root.rough_dual(root.bounds, {}, objective)
     setting, values = fast.ascend(fast.first_setting(), Pace(30))
     least[rows] = np.fmax(least[rows], Dual(root.circuit, root.bounds, {}, objective).certify(setting, root.sweep))
     trace, hardness = fast.trace(setting), 1 / (1.0 + values.argsort().argsort()) ** 2

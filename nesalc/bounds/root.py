@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nesalc import work
 from nesalc.bounds.circuit import Circuit
-from nesalc.bounds.condense import condense
-from nesalc.bounds.cuts import STAGE, FirstLayer
+from nesalc.bounds.condense import condense, condensed_weights
+from nesalc.bounds.cuts import STAGE, Cuts, FirstLayer
 from nesalc.bounds.dual import Dual, Pace
+from nesalc.bounds.maps import BLOCK_COST
+from nesalc.bounds.prune import prune, pruned_weights
+from nesalc.bounds.reduced import Reduced
 from nesalc.bounds.sweep import Sweep
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
@@ -18,14 +25,32 @@ from nesalc.ir.exact import Array
 from nesalc.outcome import Budget
 from nesalc.threads import parallel_map
 
+if TYPE_CHECKING:
+    from nesalc.bounds.layout import Layout
+
 # A condensed circuit has fewer arrays to keep for each branch, so it may cost a little more for a pass.
 _DEAREST_CONDENSED = 1.5
+_MOST_WEIGHTS = 2**25
+_FEW_WEIGHTS = 2**18  # Up to here, a condensed circuit is as quick as any.
+# Compiling takes a moment, which must be earned: by a circuit's `tightening_cost`, or by the work so far.
+_WORTH_COMPILING, _LONG_SEARCH = 1e8, 0.5
+
+
+def reduced(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> Reduced | None:
+    """Pruned or condensed, whichever makes the cheaper passes; or None if neither pays."""
+    circuit, weights = sweep.circuit, condensed_weights(sweep.circuit, unstable)
+    can_prune = weights > _FEW_WEIGHTS and circuit.only_rectifies and circuit.arrays.device == "cpu"
+    if can_prune and BLOCK_COST * pruned_weights(sweep) < min(weights, _MOST_WEIGHTS):
+        return prune(sweep, unstable, budget)
+    smaller = condense(sweep, unstable, budget) if weights <= _MOST_WEIGHTS else None
+    return smaller if smaller and smaller.circuit.cost <= _DEAREST_CONDENSED * circuit.cost else None
 
 
 @dataclass(frozen=True, eq=False)
 class Root:
     circuit: Circuit  # In NumPy doubles.
     sweep: Sweep  # Of that circuit on the device.
+    _own: threading.local = field(default_factory=threading.local)
 
     @staticmethod
     def of(
@@ -49,6 +74,35 @@ class Root:
         return self.circuit.to(Arrays(self.sweep.circuit.arrays.device, single=True))
 
     @cached_property
+    def _layout(self) -> Layout | None:
+        circuit = self.circuit
+        if self.fast.arrays.device != "cpu" or circuit.ball is not None or not circuit.only_rectifies:
+            return None
+        if sum(link.map.weights for links in circuit.links for link in links) > _MOST_WEIGHTS:
+            return None
+        from nesalc.bounds.layout import Layout
+
+        return Layout(circuit)
+
+    def rough_dual(
+        self,
+        bounds: Sequence[Bounds],
+        sides: Mapping[int, Array],
+        objective: Mapping[int, Array],
+        cuts: Sequence[tuple[Cuts, Array]] = (),
+    ) -> Dual:
+        """In single precision, for ascents."""
+        is_earned = self.tightening_cost > _WORTH_COMPILING or work.spent() > _LONG_SEARCH
+        if not is_earned or self._layout is None:
+            return Dual(self.fast, bounds, sides, objective, cuts)
+        from nesalc.bounds.compiled_dual import CompiledDual
+        from nesalc.bounds.tile import Tile
+
+        if not hasattr(self._own, "tile"):
+            self._own.tile = Tile(self._layout)
+        return CompiledDual(self._own.tile, self.fast, bounds, sides, objective, cuts)
+
+    @cached_property
     def unstable(self) -> dict[int, Array]:
         """For each stage with an operator, the neurons that are not linear on the box."""
         get = self.sweep.circuit.arrays.get
@@ -66,7 +120,7 @@ class Root:
     def unstable_count(self) -> int:
         return sum(map(len, self.unstable.values()))
 
-    @property
+    @cached_property
     def tightening_cost(self) -> int:
         """A pass for each unstable neuron that intervals do not bound exactly, in multiplications."""
         return self.circuit.cost * sum(len(self._elements(index)) for index in list(self.unstable)[1:])
@@ -90,12 +144,8 @@ class Root:
         return Root.of(circuit, bounds[0], self.sweep.circuit.arrays.device, budget, bounds, tighten=False)
 
     def condensed(self, budget: Budget) -> Root:
-        smaller = condense(self.sweep, self.unstable, budget)
-        return (
-            self
-            if smaller is None or smaller[0].cost > _DEAREST_CONDENSED * self.circuit.cost
-            else self._with(*smaller, budget)
-        )
+        smaller = reduced(self.sweep, self.unstable, budget)
+        return self if smaller is None else self._with(smaller.circuit, smaller.bounds, budget)
 
     def tightened(self, pace: Pace, budget: Budget) -> Root:
         """With each unstable neuron bounded again by planes tilted for it alone."""
@@ -116,7 +166,7 @@ class Root:
     def _tighten(self, bounds: list[Bounds], index: int, pace: Pace, budget: Budget, neurons: Array) -> None:
         budget.check()
         count, objective = len(neurons), {index: self.both_signs(index, neurons)}
-        fast = Dual(self.fast, bounds, {}, objective)
+        fast = self.rough_dual(bounds, {}, objective)
         setting, _ = fast.ascend(fast.first_setting(), pace)
         exact = self.sweep.circuit
         least = exact.arrays.get(Dual(exact, bounds, {}, objective).certify(setting, self.sweep))[:, None]

@@ -15,9 +15,8 @@ from nesalc.audit.model import Model
 from nesalc.audit.tree import Visit
 from nesalc.bounds import maps
 from nesalc.bounds.circuit import Circuit, Link, Stage
-from nesalc.bounds.condense import condense
-from nesalc.bounds.dual import Dual, Pace, Trace
-from nesalc.bounds.root import Root
+from nesalc.bounds.dual import Pace, Trace
+from nesalc.bounds.root import Root, reduced
 from nesalc.certify.balls import BallRow
 from nesalc.certify.sweep import columns_at_once, instability
 from nesalc.certify.work import RecordedVisit
@@ -28,7 +27,6 @@ from nesalc.outcome import Budget
 
 NO_LIMIT = Budget(math.inf)  # The caller stops asking for steps when its time is up.
 
-_DEAREST_CONDENSED = 1.5
 _SMALLEST_TURN = 1e-5  # Relative to the slope. Less is the rounding of single precision.
 
 
@@ -40,7 +38,7 @@ class Mirror:
 
     @staticmethod
     def of(state: Visit, ball: BallRow | None) -> Mirror:
-        """For one branch, with the stable neurons multiplied out if that makes a pass cheaper."""
+        """For one branch, without operators for the stable neurons if that makes a pass cheaper."""
         model, circuit = state.model, _circuit(state.model, ball)
         places, kept = list(range(model.rows + 1)), {}
         for place in places:
@@ -49,12 +47,8 @@ class Mirror:
         if ball is not None:
             kept[ball.place] = np.zeros(0, int)
         whole = Mirror._on(circuit, state, places, [np.arange(stage.size) for stage in circuit.stages])
-        smaller = condense(whole.root.sweep, kept, NO_LIMIT)
-        if smaller is None or smaller[0].cost > _DEAREST_CONDENSED * circuit.cost:
-            return whole
-        kept = {place: circuit.stages[place].elements_of(neurons) for place, neurons in kept.items() if len(neurons)}
-        elements = [whole.elements[0], *kept.values(), whole.elements[-1]]
-        return Mirror._on(smaller[0], state, [0, *kept, model.rows], elements)
+        smaller = reduced(whole.root.sweep, kept, NO_LIMIT)
+        return whole if smaller is None else Mirror._on(smaller.circuit, state, smaller.places, smaller.elements)
 
     @staticmethod
     def _on(circuit: Circuit, state: Visit, places: list[int], elements: list[Array]) -> Mirror:
@@ -97,7 +91,7 @@ class Mirror:
             place, own = self.places[index], self.elements[index]
             unstable = root.circuit.stages[index].distinct(np.flatnonzero(instability(state, place)[own, 0] > 0))
             for chosen in np.split(unstable, range(step, len(unstable), step)) if len(unstable) else ():
-                dual = Dual(root.fast, root.bounds, {}, {index: root.both_signs(index, chosen)})
+                dual = root.rough_dual(root.bounds, {}, {index: root.both_signs(index, chosen)})
                 trace = dual.trace(dual.ascend(dual.first_setting(), pace)[0])
                 visit.narrow(place, self.goals(index, chosen, state.model), self.hints(state, trace, {}))
                 yield

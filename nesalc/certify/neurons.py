@@ -23,8 +23,7 @@ _TURN = 0.02  # In the engine's units of work.
 @dataclass
 class _Numbered(Splits):
     number: Array  # In the auditor's tree.
-    element: Array  # Of the latest split, like `point`.
-    point: Array
+    point: Array  # Of the latest split.
 
 
 class AuditedNeurons(NeuronSearch):
@@ -52,8 +51,8 @@ class AuditedNeurons(NeuronSearch):
         return self._proof.script if self._proof.is_done else None
 
     def _roots(self, cases: Array) -> Splits:
-        unused = np.zeros(len(cases), int), np.zeros(len(cases), np.float32)
-        return _Numbered(**vars(super()._roots(cases)), number=self._first_numbers, element=unused[0], point=unused[1])
+        unused = np.zeros(len(cases), np.float32)
+        return _Numbered(**vars(super()._roots(cases)), number=self._first_numbers, point=unused)
 
     def _hints(self, branches: Splits, dual: Dual, setting: Setting, state: Visit) -> Hints:
         trace = dual.trace(setting)
@@ -86,7 +85,7 @@ class AuditedNeurons(NeuronSearch):
     def _children(self, branches: Splits, neurons: Array, points: Array) -> Splits:
         children = super()._children(branches, neurons, points)
         assert isinstance(children, _Numbered)
-        children.element, children.point = neurons.repeat(2), points[neurons, np.arange(len(neurons))].repeat(2)
+        children.point = points[neurons, np.arange(len(neurons))].repeat(2)
         return children
 
     def _split(self, branches: Splits) -> Splits | Refuted:

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nesalc.bounds.cuts import STAGE, Cuts, FirstLayer
 from nesalc.bounds.dual import Dual, Pace, Setting, Trace
 from nesalc.bounds.root import Root
+from nesalc.engine.branching import Experience, expected_gains
 from nesalc.engine.cases import Cases
 from nesalc.engine.frontier import Branches, Search
 from nesalc.engine.steps import NO_PROGRESS, Refuted
 from nesalc.floats.rounding import DOUBLE, Bounds, as_lower_bound, in_singles
 from nesalc.ir.exact import Array
+from nesalc.ops.definition import Plane
 from nesalc.outcome import Budget, Progress
 
-_BATCH_NEURONS = 2**16
+_BATCH_NEURONS = 2**17
 _FIRST_PACE = Pace(steps=40, decay=0.95)
 _PACE = Pace(steps=10, tilts=0.3, multipliers=0.15)
+_MANY_RELUS, _GENTLE_PACE = 500, Pace(steps=5, tilts=0.1, multipliers=0.05)  # One split hardly moves the best setting.
 _BATCHES_TO_FIRST_SURVEY = 16
 _BETTER_HALF = 0.3  # The weight of the better child in the worth of a split.
 
@@ -35,6 +39,8 @@ class Splits(Branches):
     sides: Array  # As in `Dual`.
     multipliers: Array
     tilts: Array  # Over the operators' results.
+    element: Array  # Of the latest split.
+    expected: Array  # What that should add to the bound. It is NaN once the branch has been bounded.
 
 
 def _slices(sizes: Mapping[int, int]) -> dict[int, slice]:
@@ -53,7 +59,8 @@ class NeuronSearch(Search[Splits]):
         self._rows = self._arguments[len(stages) - 1]
         self._cuts: dict[int, tuple[Cuts, Cuts]] = {}  # By case, in single and in double precision.
         self._fitted: set[int] = set()
-        batch = np.clip(_BATCH_NEURONS // self._rows.stop, 16, 512) * root.fast.arrays.batch_scale
+        self._experience = Experience(self._rows.stop)
+        batch = np.clip(_BATCH_NEURONS // self._rows.stop // 16, 1, 32) * 16 * root.fast.arrays.batch_scale
         super().__init__(self._roots(cases), int(batch))
         self._progress, self._next_survey = NO_PROGRESS, _BATCHES_TO_FIRST_SURVEY * self.batch
 
@@ -88,7 +95,8 @@ class NeuronSearch(Search[Splits]):
         tilts = np.vstack([np.zeros((0, 1)), *(each.first_tilts() for each in relaxations)]).astype(np.float32)
         lower, upper, tilts = (column.repeat(count, axis=1) for column in (lower, upper, tilts))
         share = np.full(count, 1 / len(self._cases))
-        return Splits(share, np.full(count, -np.inf), cases, lower, upper, sides, multipliers, tilts)
+        unsplit = np.zeros(count, int), np.full(count, np.nan, np.float32)
+        return Splits(share, np.full(count, -np.inf), cases, lower, upper, sides, multipliers, tilts, *unsplit)
 
     def _dual(self, branches: Splits, exact: bool = False, objective: dict[int, Array] | None = None) -> Dual:
         bounds = list(self._root.bounds)
@@ -97,7 +105,8 @@ class NeuronSearch(Search[Splits]):
         sides = {index: branches.sides[part] for index, part in self._arguments.items() if branches.sides[part].any()}
         cases = [case for case in set(branches.case.tolist()) if case in self._cuts]
         cuts = [(self._cuts[case][exact], branches.case == case) for case in cases]
-        return Dual(self._root.sweep.circuit if exact else self._root.fast, bounds, sides, objective or {}, cuts)
+        make = partial(Dual, self._root.sweep.circuit) if exact else self._root.rough_dual
+        return make(bounds, sides, objective or {}, cuts)
 
     def _setting(self, branches: Splits) -> Setting:
         put = self._root.fast.arrays.put
@@ -108,7 +117,8 @@ class NeuronSearch(Search[Splits]):
         )
 
     def expand(self, branches: Splits, budget: Budget) -> Splits | Refuted:
-        branches = self._open_with_cuts(branches, _PACE, budget)
+        is_wide = self._root.circuit.only_rectifies and self._root.unstable_count > _MANY_RELUS
+        branches = self._open_with_cuts(branches, _GENTLE_PACE if is_wide else _PACE, budget)
         return self._split(branches) if len(branches) else branches
 
     def _open_with_cuts(self, branches: Splits, pace: Pace, budget: Budget) -> Splits:
@@ -132,6 +142,9 @@ class NeuronSearch(Search[Splits]):
         for index, multipliers in setting.multipliers.items():
             branches.multipliers[self._arguments[index]] = self._get(multipliers)
         bound = self._get(values).astype(np.float64)
+        is_on = branches.sides[branches.element, np.arange(len(branches))] < 0
+        self._experience.record(branches.element, is_on, branches.expected, bound - branches.bound)
+        branches.expected[:] = np.nan
         if (hopeful := np.flatnonzero(bound > 0)).size:
             bound[hopeful] = self._sound_bounds(branches.take(hopeful))
         still_open = np.flatnonzero(~(bound > 0))
@@ -153,20 +166,39 @@ class NeuronSearch(Search[Splits]):
             self._cuts[case] = cuts.to(self._root.fast.arrays), cuts.to(self._root.sweep.circuit.arrays)
 
     def _split(self, branches: Splits) -> Splits | Refuted:
-        dual = self._dual(branches)
-        trace = dual.trace(self._setting(branches))
-        arguments = dual.minimiser(trace)
+        dual, setting = self._dual(branches), self._setting(branches)
+        trace, arguments = dual.inspect(setting)
         if found := self._probe(self._get(arguments[0])[:, -4:]):
             return found
         points = self._split_points(branches, dual)
         splittable = (branches.lower < points) & (points < branches.upper)
         can_split = np.asarray(splittable.any(axis=0))
         self.give_up(branches, ~can_split)
-        scores = np.where(splittable, np.nan_to_num(self._scores(branches, dual, trace, arguments)), -np.inf)
-        candidates = _best_by_turns(scores)
-        gains = [self._gain(self._children(branches, neurons, points)) for neurons in candidates]
-        children = self._children(branches, np.choose(np.argmax(gains, axis=0), candidates), points)
+        if self._root.circuit.only_rectifies:
+            children = self._split_a_relu(branches, trace, arguments, splittable)
+        else:
+            scores = np.where(splittable, np.nan_to_num(self._scores(branches, dual, trace, arguments)), -np.inf)
+            candidates = _best_by_turns(scores)
+            gains = [self._gain(self._children(branches, neurons, points)) for neurons in candidates]
+            children = self._children(branches, np.choose(np.argmax(gains, axis=0), candidates), points)
         return children if can_split.all() else children.take(can_split.repeat(2))
+
+    def _split_a_relu(
+        self, branches: Splits, trace: Trace, arguments: Mapping[int, Array], splittable: Array
+    ) -> Splits:
+        get, gains = self._get, np.zeros((2, *splittable.shape), np.float32)
+        for index, plane in trace.planes.items():
+            part, attained = self._arguments[index], (get(trace.coefficients[index]), Plane(*map(get, plane)))
+            bounds = Bounds(branches.lower[part], branches.upper[part])
+            gains[:, part] = expected_gains(*attained, get(arguments[index]), bounds)
+        neurons = np.where(splittable, np.fmax(self._experience.worth(gains), 0), -1).argmax(axis=0)
+        children = self._children(branches, neurons, np.broadcast_to(np.float32(0), splittable.shape))
+        children.expected = gains[:, neurons, np.arange(len(neurons))].T.ravel()
+        return children
+
+    def _gain(self, children: Splits) -> Array:
+        values = self._get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
+        return np.asarray(_BETTER_HALF * values.max(axis=1) + (1 - _BETTER_HALF) * values.min(axis=1))
 
     def _split_points(self, branches: Splits, dual: Dual) -> Array:
         points = np.full(branches.lower.shape, np.nan, np.float32)
@@ -174,22 +206,19 @@ class NeuronSearch(Search[Splits]):
             points[self._arguments[index]] = self._get(relaxation.split_points())
         return points
 
-    def _scores(self, branches: Splits, dual: Dual, trace: Trace, arguments: list[Array]) -> Array:
+    def _scores(self, branches: Splits, dual: Dual, trace: Trace, arguments: Mapping[int, Array]) -> Array:
         scores = np.zeros((2, *branches.lower.shape), np.float32)
         for index, plane in trace.planes.items():
             estimates = dual.relaxations[index].split_scores(trace.coefficients[index], plane, arguments[index])
             scores[0, self._arguments[index]], scores[1, self._arguments[index]] = map(self._get, estimates)
         return scores
 
-    def _gain(self, children: Splits) -> Array:
-        values = self._get(self._dual(children).trace(self._setting(children)).value).reshape(-1, 2)
-        return np.asarray(_BETTER_HALF * values.max(axis=1) + (1 - _BETTER_HALF) * values.min(axis=1))
-
     def _children(self, branches: Splits, neurons: Array, points: Array) -> Splits:
         parents, children = np.arange(len(neurons)), branches.doubled()
         for child, limits, side in ((2 * parents, children.upper, 1), (2 * parents + 1, children.lower, -1)):
             limits[neurons, child], children.sides[neurons, child] = points[neurons, parents], side
             children.multipliers[neurons, child] = 0
+        children.element = neurons.repeat(2)
         return children
 
 

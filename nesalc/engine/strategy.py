@@ -178,7 +178,7 @@ class Strategy:
         arguments = self._problem.cases, root, self._cases, self._probe
         if self._uses("neurons", not self._has_few_variables):
             self._turns.add(NeuronSearch(*arguments))
-        only_relus = all(stage.operator is None or stage.rectifies for stage in root.circuit.stages)
+        only_relus = root.circuit.only_rectifies
         affordable = _CHEAP_TIGHTENING if only_relus else _TIGHTENING_OF_CURVES
         if self._uses("tightening", not self._has_few_variables and 0 < root.tightening_cost <= affordable):
             self._turns.add(TighteningSearch(*arguments), is_favourite=True)
