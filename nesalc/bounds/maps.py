@@ -17,12 +17,14 @@ from nesalc.ir.sparse import Sparse
 
 if TYPE_CHECKING:
     from nesalc.compiled.blocks import Blocks
+    from nesalc.compiled.convolution import Filters
 
 # A dense product is about this many times faster for each entry than a sparse one.
 _DENSE_ADVANTAGE = 16
 _ALWAYS_DENSE = 2**17
 BLOCK_COST = 1.5  # The same for a product in blocks.
 _FEW_COLUMNS = 3
+_WORTH_COMPILING = 2**21  # Multiplications in one product.
 
 
 class LinearMap(ABC):
@@ -202,12 +204,26 @@ class Convolution(LinearMap):
     arrays: Arrays
 
     def push(self, columns: Array) -> Array:
-        product = self.geometry.adjoint if self.transposed else self.geometry.apply
-        return product(self.weight, columns, self.arrays.xp)
+        return self._product(columns, self.transposed)
 
     def pull(self, columns: Array) -> Array:
-        product = self.geometry.apply if self.transposed else self.geometry.adjoint
-        return product(self.weight, columns, self.arrays.xp)
+        return self._product(columns, not self.transposed)
+
+    def _product(self, columns: Array, is_adjoint: bool) -> Array:
+        geometry, count = self.geometry, columns.shape[1]
+        is_plain = self.arrays.device == "cpu" and geometry.groups == 1 and geometry.dilations == (1, 1)
+        fills_a_vector = count >= (16 if self.arrays.single else 8) and columns.dtype == self.weight.dtype
+        if not (is_plain and fills_a_vector and self.weights * count >= _WORTH_COMPILING):
+            return (geometry.adjoint if is_adjoint else geometry.apply)(self.weight, columns, self.arrays.xp)
+        from nesalc.compiled.convolution import Filters
+
+        if is_adjoint not in self._filters:
+            self._filters[is_adjoint] = Filters.of(self.weight, geometry, is_adjoint)
+        return self._filters[is_adjoint].times(columns)
+
+    @cached_property
+    def _filters(self) -> dict[bool, Filters]:
+        return {}
 
     def rows(self, indices: Array) -> Array:
         put, chosen = self.arrays.put_indices, self.arrays.get(indices)

@@ -7,6 +7,7 @@ Its arithmetic is IEEE's, except that a product and a sum may fuse.
 from __future__ import annotations
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from nesalc.ir.exact import Array
 
 _LINE = 64
 _WHOLE = ir.IntType(64)
-_ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int32": ir.IntType(32)}
+_ELEMENTS = {"f": ir.FloatType(), "d": ir.DoubleType(), "i": ir.IntType(32)}  # By NumPy's codes.
 _COMPILING = threading.Lock()
 
 
@@ -31,7 +32,7 @@ def lanes_of(dtype: Any) -> int:
 
 def vectors(*shape: int, dtype: Any = np.float32) -> Array:
     """Zeros, with a last axis of lanes that never straddles two cache lines."""
-    size = int(np.prod(shape)) * _LINE
+    size = math.prod(shape) * _LINE
     memory = np.zeros(size + _LINE, np.uint8)
     start = -memory.ctypes.data % _LINE
     return np.reshape(memory[start : start + size].view(dtype), (*shape, lanes_of(dtype)))
@@ -84,6 +85,12 @@ class Value:
     def at_most(self, other: Value | float) -> Value:
         return (self < other).choose(self, other)
 
+    def is_not_zero(self) -> Value:
+        """The whole number 1 if some lane is not zero, and else 0. NaN is not zero."""
+        builder = self.code.builder
+        bits = builder.bitcast(builder.fcmp_unordered("!=", self.held, self.alike(0)), ir.IntType(self.code.lanes))
+        return Value(self.code, builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), _WHOLE))
+
     def __abs__(self) -> Value:
         return self._intrinsic("fabs")
 
@@ -118,7 +125,11 @@ class Memory:
         return Value(self.code, builder.load(self._vector(index), align=1))
 
     def __setitem__(self, index: Value | int, value: Value) -> None:
-        self.code.builder.store(value.held, self._vector(index), align=1)
+        builder = self.code.builder
+        if value.is_whole:
+            builder.store(builder.trunc(value.held, self.address.type.pointee), (self + index).address)
+        else:
+            builder.store(value.held, self._vector(index), align=1)
 
     def spread(self, index: Value | int) -> Value:
         """One float, in every lane."""
@@ -175,7 +186,7 @@ class Kernel:
 
     def bind(self, *arguments: Array | int) -> Callable[[], None]:
         """The call with these arguments. It runs without the interpreter's lock, and keeps the arrays alive."""
-        kinds = tuple(each.dtype.name if isinstance(each, np.ndarray) else "" for each in arguments)
+        kinds = tuple(each.dtype.char if isinstance(each, np.ndarray) else "" for each in arguments)
         if not all(each.flags.c_contiguous for each in arguments if isinstance(each, np.ndarray)):
             raise ValueError("a kernel reads its arrays in row order")
         with _COMPILING:
@@ -185,7 +196,7 @@ class Kernel:
         return partial(self._compiled[kinds][0], *passed)
 
     def _trace(self, kinds: tuple[str, ...]) -> str:
-        (dtype,) = {kind for kind in kinds if kind.startswith("float")}
+        (dtype,) = {"f", "d"}.intersection(kinds)
         signature = ir.FunctionType(ir.VoidType(), [_ELEMENTS[k].as_pointer() if k else _WHOLE for k in kinds])
         function = ir.Function(ir.Module(), signature, "kernel")
         code = Code(ir.IRBuilder(function.append_basic_block()), dtype)

@@ -14,6 +14,7 @@ from nesalc.bounds.prune import prune
 from nesalc.bounds.root import Root
 from nesalc.bounds.tile import Tile
 from nesalc.compiled.blocks import Blocks
+from nesalc.compiled.convolution import Filters
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
 from nesalc.ir.convolution import Geometry
@@ -34,6 +35,34 @@ def test_a_product_in_blocks_is_exact_on_small_whole_numbers(dtype, columns):
         found = Blocks.of(sparse.csr_array(matrix), dtype).times(np.asfortranarray(operand, dtype), height)
         assert found.dtype == dtype
         assert np.array_equal(found, matrix @ operand)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_adjoint", [False, True])
+def test_a_convolution_is_exact_on_small_whole_numbers(dtype, is_adjoint):
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        # The padding is negative, or larger than the kernel, in windows of a larger image.
+        source, target = (tuple(random.integers(1, 8, 3).tolist()) for _ in range(2))
+        kernel, strides, padding = (tuple(random.integers(low, 5, 2).tolist()) for low in (1, 1, -2))
+        geometry = Geometry(source, target, kernel, strides, padding)
+        weight, matrix = (
+            random.integers(-9, 10, (target[0], source[0], *kernel)),
+            np.zeros(np.prod([target, source], 1)),
+        )
+        rows, columns, taps = geometry.entries()
+        matrix[rows, columns] = weight.ravel()[taps]
+        matrix = matrix.T if is_adjoint else matrix
+        images = random.integers(-9, 10, (matrix.shape[1], random.integers(16, 40))).astype(dtype)
+        images *= (random.random((len(images), 1)) < 0.6) & (random.random(images.shape) < random.random())
+        assert np.array_equal(Filters.of(weight.astype(dtype), geometry, is_adjoint).times(images), matrix @ images)
+
+
+def test_a_convolution_does_not_take_nan_for_zero():
+    images = np.zeros((4, 8))
+    images[1, 2] = np.nan
+    found = Filters.of(np.ones((1, 1, 2, 2)), Geometry((1, 2, 2), (1, 1, 1), (2, 2)), False).times(images)
+    assert np.array_equal(found, images.sum(axis=0, keepdims=True), equal_nan=True)
 
 
 def residual_root(seed):
