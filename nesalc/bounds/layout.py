@@ -1,7 +1,6 @@
 """A circuit of ReLUs as the compiled passes read it: one triangular matrix over all neurons, cut into blocks."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from nesalc.bounds.circuit import Circuit
-from nesalc.bounds.cuts import Cuts
 from nesalc.compiled.blocks import Blocks
 from nesalc.ir.exact import Array
 
@@ -49,7 +47,6 @@ class Layout:
         transposed = matrix.T.tocsr()
         self._forth, self._back = self._pass(matrix, False), self._pass(transposed, True)
         self._to_variables = self._blocks(transposed, 0, 1)
-        self.up_to, self.of_cuts = cache(self._up_to), cache(self._of_cuts)
 
     def _matrix(self, circuit: Circuit) -> Any:
         parts = []
@@ -78,7 +75,7 @@ class Layout:
                 plan.append((start if is_entrance else count, count, *self.starts[index : index + 2], slot))
         return Pass(Blocks.joined(parts), np.array(plan, np.int32))
 
-    def _up_to(self, top: int) -> Passes:
+    def up_to(self, top: int) -> Passes:
         """For sums in which no later stage takes part."""
         end = next(level for level in self._levels if level > top)
         limit = self.starts[top + 1]
@@ -86,8 +83,3 @@ class Layout:
         to_variables = self._to_variables.before(limit)
         multiplications = back.multiplications + to_variables.multiplications()
         return Passes(back, to_variables, self._forth._replace(plan=self._forth.plan[:top]), multiplications)
-
-    def _of_cuts(self, cuts: Cuts) -> tuple[Blocks, Blocks]:
-        """From the variables to the cuts, and back."""
-        matrix = cuts.slopes.as_sparse(len(cuts.offset), self.starts[1])
-        return Blocks.of(matrix, np.float32), Blocks.of(matrix.T.tocsr(), np.float32)

@@ -1,7 +1,6 @@
 """The memory in which the compiled passes work on one vector of columns, and their calls on it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from nesalc.bounds.cuts import STAGE as CUT_STAGE
 from nesalc.bounds.cuts import Cuts
 from nesalc.bounds.layout import Layout
 from nesalc.compiled import passes
+from nesalc.compiled.blocks import Blocks
 from nesalc.compiled.tracing import lanes_of, vectors
 from nesalc.ir.exact import Array
 
@@ -48,7 +48,8 @@ class Tile:
         self._result, self._rates = vectors(2), np.zeros(3, np.float32)
         self.value: Array = self._result[0]
         self.best_value: Array = self._result[1]
-        self._calls_for, self._cut_calls_for = cache(self._bind), cache(self._bind_cuts)
+        self._known_calls: dict[tuple[int, bool, bool], _Calls] = {}
+        self._known_cuts: dict[Cuts, _CutCalls] = {}
 
     def _bind(self, top: int, has_objective: bool, has_cuts: bool) -> _Calls:
         layout, count = self.layout, self._state.shape[1]
@@ -65,7 +66,8 @@ class Tile:
         )
 
     def _bind_cuts(self, cuts: Cuts) -> _CutCalls:
-        (push, pull), lanes = self.layout.of_cuts(cuts), vectors(1)
+        matrix, lanes = cuts.slopes.as_sparse(len(cuts.offset), len(self.point)), vectors(1)
+        push, pull = Blocks.of(matrix, np.float32), Blocks.of(matrix.T.tocsr(), np.float32)
         return _CutCalls(
             lanes[0],
             passes.product_where.bind(*push, len(push.heads), self._values, lanes, self.at.cut_value),
@@ -76,8 +78,10 @@ class Tile:
     def prepare(self, top: int, has_objective: bool, cuts: Sequence[tuple[Cuts, Array]]) -> None:
         """Each of `cuts` comes with the first lanes, true where they use it."""
         cuts = [(each, chosen) for each, chosen in cuts if chosen.any()]
-        self._calls = self._calls_for(top, has_objective, bool(cuts))
-        self._cut_calls = [self._cut_calls_for(each) for each, _ in cuts]
+        if (kind := (top, has_objective, bool(cuts))) not in self._known_calls:
+            self._known_calls[kind] = self._bind(*kind)
+        self._known_cuts |= {each: self._bind_cuts(each) for each, _ in cuts if each not in self._known_cuts}
+        self._calls, self._cut_calls = self._known_calls[kind], [self._known_cuts[each] for each, _ in cuts]
         self._work = self._calls.work + sum(calls.work for calls in self._cut_calls)
         self._from_cuts[:] = 0
         for calls, (_, chosen) in zip(self._cut_calls, cuts, strict=True):

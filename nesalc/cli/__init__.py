@@ -1,6 +1,8 @@
 """The `nesalc` command. Nothing here may import NumPy, whose threads are set up before it loads."""
 
 import argparse
+import atexit
+import contextlib
 import gc
 import importlib
 import io
@@ -46,6 +48,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is not None:
         return _run(list(argv))
     _set_up_process()
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # The first to be registered is the last to run.
+    statuses.append(_run_as_process())
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    """Taking every module apart would be a tenth of a small check."""
+    if statuses:
+        with contextlib.suppress(OSError):
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+        os._exit(statuses[0])
+
+
+def _run_as_process() -> int:
     try:
         return _run(sys.argv[1:])
     except Exception as error:  # Python's own status for it, 1, would read as a violation.

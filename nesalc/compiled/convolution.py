@@ -38,7 +38,7 @@ class Filters(NamedTuple):
 
     def times(self, images: Array) -> Array:
         """For at least one vector of columns."""
-        dtype, count, (blocks, height, width, channels, _) = self.weights.dtype, images.shape[1], self.weights.shape
+        dtype, count, (blocks, height, width) = self.weights.dtype, images.shape[1], self.weights.shape[:3]
         pixels, made = self.read[1] * self.read[2], self.made[1] * self.made[2]
         result, tile = np.empty((blocks * _HEIGHT * made, count), dtype), vectors(len(images) + 1, dtype=dtype)
         keys, starts = np.empty(len(images) + 1, np.int32), np.zeros(pixels + 1, np.int32)

@@ -20,6 +20,7 @@ _MOST_REFUSALS = 12
 _PROBE_POINTS, _PROBE_STARTS = 2048, 64
 _LOCAL_STARTS = 16
 _CLOSE = 1e-7
+_GLIMPSE, _HOPELESS = 2, 0.6
 _WORK_PER_STEP, _WORK_PER_VALUE = 8e-5, 6e-9
 
 
@@ -59,7 +60,14 @@ class Attack:
         return margins, self._descend(hits, cases, box, _DEEPENING, _DEEPENING_STEPS)
 
     def _descend(
-        self, points: Array, cases: Array, box: Bounds, steps: int, first_step: Array | float, blur: Array | None = None
+        self,
+        points: Array,
+        cases: Array,
+        box: Bounds,
+        steps: int,
+        first_step: Array | float,
+        blur: Array | None = None,
+        may_quit: bool = False,
     ) -> Refuted | None:
         """Move each point towards its case, with steps that shrink from a share of the box's width.
 
@@ -69,7 +77,7 @@ class Attack:
         members = self._problem.cases.members(cases, self._circuit.stages[-1].size)
         box = Bounds(*(side.astype(np.float32) for side in box)) if _fits_singles(box) else box
         points, momentum = points.astype(box.lower.dtype), np.zeros(points.shape, np.float32)
-        least, best, deepened = np.inf, points[:, 0], 0
+        start, least, best, deepened = np.inf, np.inf, points[:, 0], 0
         for step in range(steps + 1):
             work.charge(_WORK_PER_STEP + _WORK_PER_VALUE * (points.size + members.size))
             points = self._fences.project(points, box)
@@ -79,7 +87,9 @@ class Attack:
             if margins[column := int(margins.argmin())] < least:
                 least, best = float(margins[column]), points[:, column]
             deepened += least <= 0
-            if step == steps or deepened > _DEEPENING:
+            start = start if step else least
+            is_hopeless = may_quit and step == _GLIMPSE and _HOPELESS * start < least < start
+            if step == steps or deepened > _DEEPENING or is_hopeless:
                 break
             # The gradient of the squared excess over zero or, once there is none, over twice the margin.
             weights = (rows - np.minimum(2 * margins, 0) + 1e-20).clip(min=0)
@@ -100,8 +110,11 @@ class Attack:
         self._refusals += found is None
         return found
 
-    def search(self, box: Bounds, starts: int, steps: int, budget: Budget) -> Refuted | None:
-        """Descend from the most promising of some random points, for the most promising cases."""
+    def search(self, box: Bounds, starts: int, steps: int, budget: Budget, may_quit: bool = False) -> Refuted | None:
+        """Descend from the most promising of some random points, for the most promising cases.
+
+        With `may_quit`, it ends after the first long steps if they leave most of the margin.
+        """
         budget.check()
         size, count = len(box.lower), len(self._problem.cases)
         samples = starts * (16 if size <= 16 else 1)
@@ -116,7 +129,7 @@ class Attack:
         first_steps, blur = np.exp(self._random.uniform([[-2.0], [-3.0]], [[0.0], [0.3]], (2, starts))).astype(
             np.float32
         )
-        return found or self._descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur)
+        return found or self._descend(points[:, chosen], ranked[rank], box, steps, first_steps, blur, may_quit)
 
     def search_from(self, point: Array, case: int, box: Bounds, steps: int) -> Refuted | None:
         """Descend from one point, in steps of many lengths."""

@@ -12,7 +12,8 @@ from nesalc import work
 from nesalc.analysis.evaluate import evaluate
 from nesalc.analysis.selects import without_selects
 from nesalc.analysis.simplify import keeps_units, simplify, violation
-from nesalc.engine.discrete.route import cell_steps, has_jumps
+from nesalc.engine.discrete.jumps import has_jumps
+from nesalc.engine.discrete.route import cell_steps
 from nesalc.engine.discrete.whole import Counted, rounded
 from nesalc.engine.frontier import TOO_CLOSE
 from nesalc.engine.logic.route import logic_steps

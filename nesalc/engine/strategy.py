@@ -102,7 +102,9 @@ class Strategy:
             start, effort = work.spent(), min(self._attacks, 3)
             cost = self._problem.circuit.cost
             starts = int(np.clip(2**24 // cost, np.clip(2**28 // cost, 2, 16), 64)) * (1 + (effort > 1))
-            found = self.attack.search(box, starts, (12, 30, 50, 60)[effort], self._budget)
+            # Where the first bound is cheap, it had better come soon.
+            may_quit = not (effort or self._has_some_variables) and cost <= _LARGE_CIRCUIT
+            found = self.attack.search(box, starts, (12, 30, 50, 60)[effort], self._budget, may_quit)
             if found is None and self._problem.query.arithmetic == "float":
                 found = self._rounding_attack.around(self.attack.closest, box)
             self._attacks, self._attack_work = self._attacks + 1, self._attack_work + work.spent() - start

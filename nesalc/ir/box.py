@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -35,7 +35,9 @@ class Limits:
 
     @cached_property
     def outward(self) -> Array:
-        return np.where(self.present, self.values.rounded_up(), np.inf)
+        limits = np.where(self.present, self.values.rounded_up(), np.inf)
+        limits.setflags(write=False)
+        return limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Box:
     def upper(self) -> Array:
         return self.above.outward
 
-    @property
+    @cached_property
     def is_empty(self) -> bool:
         room = (self.above.values + self.below.values).signs()
         closed = (room < 0) | ((room == 0) & (self.above.strict | self.below.strict))
@@ -81,6 +83,7 @@ def input_rows(node: Node, inputs: tuple[Input, ...]) -> tuple[Sparse, Exact]:
     return Sparse.total(parts[1:] or parts), offset
 
 
+@lru_cache(maxsize=8)  # The driver and each route ask about the same formulas.
 def split_box(formula: Formula, inputs: tuple[Input, ...]) -> tuple[Box, Formula]:
     """The bounds that the formula's conjuncts put on single inputs, and the rest: together they are the formula."""
     size = sum(each.size for each in inputs)

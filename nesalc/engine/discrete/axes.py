@@ -12,17 +12,16 @@ import numpy as np
 
 from nesalc import ops
 from nesalc.engine.discrete.cuts import Cuts, Order
+from nesalc.engine.discrete.jumps import MOST_SIGNS, SIGN
 from nesalc.engine.discrete.leaves import Placed
 from nesalc.floats.rounding import Bounds
 from nesalc.ir import build, graph
 from nesalc.ir.box import Box
 from nesalc.ir.exact import Array, Exact
-from nesalc.ir.nodes import Apply, Formula, Input, Node, Op, Term
+from nesalc.ir.nodes import Apply, Formula, Input, Node, Term
 from nesalc.ir.sparse import Sparse
 from nesalc.ir.trees import Trees
 
-MOST_SIGNS = 128  # More of them are left to their planes, like any other operator.
-SIGN = Op("sign")
 SIGN_TREE = Trees(
     roots=np.array([0]),
     feature=np.array([0, -1, 0, -1, -1]),

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nesalc import work
-from nesalc.engine.discrete.axes import MOST_SIGNS, SIGN
+from nesalc.engine.discrete.jumps import has_jumps
 from nesalc.engine.steps import NO_USE, Open, Proved, Step
 from nesalc.engine.strategy import UNBOUNDED, Options
 from nesalc.ir import build, graph
-from nesalc.ir.nodes import Apply, Atom, Formula, Input
+from nesalc.ir.nodes import Atom, Formula, Input
 from nesalc.ir.query import Query
 from nesalc.outcome import Budget
 
@@ -24,12 +24,6 @@ _MOST_BITS = 400  # With more variables, it takes whole ones that so many halvin
 _WORK_TO_LIFT = 0.01
 _SHORTEST_TURN, _LONGEST_TURN = 0.02, 0.5
 _LOG = logging.getLogger(__name__)
-
-
-def has_jumps(region: Formula) -> bool:
-    terms = graph.walk([region])
-    signs = sum(term.size for term in terms if isinstance(term, Apply) and term.op == SIGN)
-    return 0 < signs <= MOST_SIGNS or any(isinstance(term, Input) and term.whole for term in terms)
 
 
 def cell_steps(query: Query, region: Formula, options: Options, budget: Budget, is_alone: bool) -> Iterator[Step]:
