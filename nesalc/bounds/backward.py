@@ -8,9 +8,14 @@ the pass itself needs no care.
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, cast
 
+import numpy as np
+
+from nesalc import work
 from nesalc.floats.arrays import Arrays
 from nesalc.ir.exact import Array
 from nesalc.ops.definition import Plane
+
+_WORTH_FUSING, _WORK_TO_COMPILE = 2**14, 0.06
 
 
 class Pullable(Protocol):
@@ -98,6 +103,11 @@ def backward(
 
 def _cross(arrays: Arrays, band: Band, coefficients: Array, offset: Array, slack: Array) -> Array:
     """From a stage's results to its argument. The coefficients are changed only by a band with a spread of slopes."""
+    if arrays.device == "cpu" and coefficients.size >= _WORTH_FUSING and (parts := _for_fusing(band, coefficients)):
+        from nesalc.compiled.crossing import cross
+
+        cross(coefficients, parts, offset, slack)
+        return coefficients
     if band.offset is not None:
         offset += weigh(arrays, coefficients, band.offset)
     if band.offset_spread is not None:
@@ -117,6 +127,17 @@ def _cross(arrays: Arrays, band: Band, coefficients: Array, offset: Array, slack
     sizes *= band.slope_spread[:, None]
     crossed -= sizes
     return crossed.reshape(coefficients.shape)
+
+
+def _for_fusing(band: Band, coefficients: Array) -> list[Array]:
+    """The band's parts, if the compiled loop can take them and the work so far is worth compiling it."""
+    parts = [part for part in band if part is not None]
+    if len(parts) < len(band) or work.spent() < _WORK_TO_COMPILE or not coefficients.flags.c_contiguous:
+        return []
+    elements, batch = shape = parts[0].shape
+    is_even = elements == len(coefficients) and all(p.shape == shape and p.dtype == coefficients.dtype for p in parts)
+    fills_a_vector = (batch if batch > 1 else coefficients.shape[1]) >= 16
+    return list(map(np.ascontiguousarray, parts)) if is_even and fills_a_vector else []
 
 
 def weigh(arrays: Arrays, coefficients: Array, values: Array) -> Array:

@@ -196,7 +196,7 @@ class Kernel:
         return partial(self._compiled[kinds][0], *passed)
 
     def _trace(self, kinds: tuple[str, ...]) -> str:
-        (dtype,) = {"f", "d"}.intersection(kinds)
+        (dtype,) = {"f", "d"}.intersection(kinds)  # All floats are of one type.
         signature = ir.FunctionType(ir.VoidType(), [_ELEMENTS[k].as_pointer() if k else _WHOLE for k in kinds])
         function = ir.Function(ir.Module(), signature, "kernel")
         code = Code(ir.IRBuilder(function.append_basic_block()), dtype)

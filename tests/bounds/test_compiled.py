@@ -15,6 +15,7 @@ from nesalc.bounds.root import Root
 from nesalc.bounds.tile import Tile
 from nesalc.compiled.blocks import Blocks
 from nesalc.compiled.convolution import Filters
+from nesalc.compiled.crossing import cross
 from nesalc.floats.arrays import Arrays
 from nesalc.floats.rounding import Bounds
 from nesalc.ir.convolution import Geometry
@@ -63,6 +64,19 @@ def test_a_convolution_does_not_take_nan_for_zero():
     images[1, 2] = np.nan
     found = Filters.of(np.ones((1, 1, 2, 2)), Geometry((1, 2, 2), (1, 1, 1), (2, 2)), False).times(images)
     assert np.array_equal(found, images.sum(axis=0, keepdims=True), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("batch", "count"), [(1, 16), (1, 37), (16, 1), (19, 3), (48, 2)])
+def test_a_fused_crossing_is_exact_on_small_whole_numbers(dtype, batch, count):
+    random = np.random.default_rng(batch)
+    band, sums = (random.integers(-9, 10, shape).astype(dtype) for shape in [(4, 11, batch), (2, count * batch)])
+    coefficients = random.integers(-9, 10, (11, count * batch)).astype(dtype)
+    slope, offset, slope_spread, offset_spread = np.tile(band, count)
+    crossed = coefficients * slope - abs(coefficients) * slope_spread
+    expected = sums + np.sum([coefficients * offset, abs(coefficients) * offset_spread], axis=1)
+    cross(coefficients, band, *sums)
+    assert np.array_equal(coefficients, crossed) and np.array_equal(sums, expected)
 
 
 def residual_root(seed):
