@@ -37,6 +37,7 @@ _LARGE_CIRCUIT = 10**6  # From this cost on, intervals are so much cheaper that 
 _HUGE_CIRCUIT = 10**7  # From here on, boxes are split only once the stable neurons are multiplied out.
 _CHEAP_TIGHTENING = 2e8  # In the units of `Root.tightening_cost`: about a quarter of a second.
 _TIGHTENING_OF_CURVES = 8e8  # No split makes a curve straight, so narrower ranges are worth more.
+_DEAREST_BOX = 1e10  # Beyond, splitting more than a few variables would take hours.
 _SIMPLEX_WORK = 3e-7  # For each of those units.
 _GLANCE_WORK = 0.03  # For each `_CHEAP_TIGHTENING`.
 _LOG = logging.getLogger(__name__)
@@ -161,7 +162,8 @@ class Strategy:
             yield self._close_cases(root, "planes" if circuit is problem.circuit else "planes of twins")
         if self._options.only is None and self._has_some_variables and self._is_huge:
             root = root.condensed(budget)
-            self._turns.add(BoxSearch(problem, root.circuit, self.attack, self._options.device, root.bounds))
+            if self._has_few_variables or root.tightening_cost <= _DEAREST_BOX:
+                self._turns.add(BoxSearch(problem, root.circuit, self.attack, self._options.device, root.bounds))
         if self._options.only is None and self._has_few_variables and root.unstable_count > _FEW_NEURONS:
             return
         yield from self._keep_attacking()
