@@ -144,6 +144,7 @@ class Root:
         return Root.of(circuit, bounds[0], self.sweep.circuit.arrays.device, budget, bounds, tighten=False)
 
     def condensed(self, budget: Budget) -> Root:
+        """Without operators for its stable neurons."""
         smaller = reduced(self.sweep, self.unstable, budget)
         return self if smaller is None else self._with(smaller.circuit, smaller.bounds, budget)
 

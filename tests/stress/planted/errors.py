@@ -7,6 +7,7 @@ PACKAGES = ("analysis", "bounds", "engine", "floats", "lp", "ops")
 _GUARDS = "the front end writes guards with it, before there is a query; its own tests have an oracle"
 _FLOATS = "only `--arithmetic float` uses it, and `tests.stress.rounding` compares that with ONNX Runtime"
 _SOLVERS = "only outside solvers use it, and their tests have an oracle"
+_ROUGH = "it only suggests tilts and multipliers, which `bounds/dual.py` judges"
 EXEMPT = {
     "analysis/definedness.py": _GUARDS,
     "analysis/signs.py": _GUARDS,
@@ -22,6 +23,11 @@ EXEMPT = {
     "ops/encodings.py": _SOLVERS,
     "ops/envelopes.py": _SOLVERS,
     "ops/sensitivity.py": "only the target `vnnlib` uses it, and its tests have an oracle",
+    "bounds/compiled_dual.py": _ROUGH,
+    "bounds/layout.py": _ROUGH,
+    "bounds/tile.py": _ROUGH,
+    "engine/branching.py": "it only chooses among splits",
+    "bounds/reduced.py": "it is plain data",
     "bounds/gradient.py": "it only looks for counterexamples",
     "engine/attack.py": "it only looks for counterexamples",
     "engine/steps.py": "it is plain data",
@@ -90,6 +96,8 @@ ERRORS = [
           "Convolution(abs(self.weight),", "Convolution(0.999 * abs(self.weight),", **_FEW),
     error("bounds/maxima.py", "bounds through maxima are 0.01% too narrow",
           "= found[operand]", "= Bounds(found[operand].lower, found[operand].upper - 1e-4 * found[operand].width)"),
+    error("bounds/prune.py", "a neuron that is barely on counts as off",
+          "bounds.upper[:, 0] <= 0", "bounds.upper[:, 0] <= 0.01 * bounds.middle.max()", names=("relu",), choices=0),
     error("bounds/query.py", "a node's upper bound is 0.01% too low",
           "(low, -high)", "(low, -high + 1e-4 * (low + high))"),
     error("bounds/root.py", "a tightened bound goes 0.1% too far",

@@ -15,6 +15,12 @@ WORK = 0.03
 
 # Some ways of bounding begin only at sizes that would be too dear here.
 _EARLY = {
+    "nesalc.bounds.backward._WORK_TO_COMPILE": 0,
+    "nesalc.bounds.backward._WORTH_FUSING": 1,
+    "nesalc.bounds.maps._WORTH_COMPILING": 0,
+    "nesalc.bounds.root.BLOCK_COST": 0,
+    "nesalc.bounds.root._FEW_WEIGHTS": 0,
+    "nesalc.bounds.root._WORTH_COMPILING": -1,
     "nesalc.bounds.sweep.FORWARD_COST": 0,
     "nesalc.bounds.sweep._HORIZON": 1,
     "nesalc.bounds.windows._DEAREST": 2,
