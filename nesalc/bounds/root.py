@@ -31,15 +31,20 @@ if TYPE_CHECKING:
 # A condensed circuit has fewer arrays to keep for each branch, so it may cost a little more for a pass.
 _DEAREST_CONDENSED = 1.5
 _MOST_WEIGHTS = 2**25
+_LARGEST_MAP = 2**24  # Listing the entries of one takes about a gigabyte.
 _FEW_WEIGHTS = 2**18  # Up to here, a condensed circuit is as quick as any.
 # Compiling takes a moment, which must be earned: by a circuit's `tightening_cost`, or by the work so far.
 _WORTH_COMPILING, _LONG_SEARCH = 1e8, 0.5
 
 
+def _suits_blocks(circuit: Circuit) -> bool:
+    return circuit.only_rectifies and all(link.map.weights <= _LARGEST_MAP for each in circuit.links for link in each)
+
+
 def reduced(sweep: Sweep, unstable: dict[int, Array], budget: Budget) -> Reduced | None:
     """Pruned or condensed, whichever makes the cheaper passes; or None if neither pays."""
     circuit, weights = sweep.circuit, condensed_weights(sweep.circuit, unstable)
-    can_prune = weights > _FEW_WEIGHTS and circuit.only_rectifies and circuit.arrays.device == "cpu"
+    can_prune = weights > _FEW_WEIGHTS and circuit.arrays.device == "cpu" and _suits_blocks(circuit)
     if can_prune and BLOCK_COST * pruned_weights(sweep) < min(weights, _MOST_WEIGHTS):
         return prune(sweep, unstable, budget)
     smaller = condense(sweep, unstable, budget) if weights <= _MOST_WEIGHTS else None
@@ -76,7 +81,7 @@ class Root:
     @cached_property
     def _layout(self) -> Layout | None:
         circuit = self.circuit
-        if self.fast.arrays.device != "cpu" or circuit.ball is not None or not circuit.only_rectifies:
+        if self.fast.arrays.device != "cpu" or circuit.ball is not None or not _suits_blocks(circuit):
             return None
         if sum(link.map.weights for links in circuit.links for link in links) > _MOST_WEIGHTS:
             return None

@@ -43,7 +43,7 @@ class Filters(NamedTuple):
         result, tile = np.empty((blocks * _HEIGHT * made, count), dtype), vectors(len(images) + 1, dtype=dtype)
         keys, starts = np.empty(len(images) + 1, np.int32), np.zeros(pixels + 1, np.int32)
         sizes = np.array([*self.read, blocks, *self.made[1:], height, width, -(-count // lanes_of(dtype))], np.int32)
-        images = np.ascontiguousarray(images, dtype)
+        images = np.ascontiguousarray(images, dtype).reshape(self.read[0] * pixels, count)
         _convolve.bind(self.weights, self.rows, self.columns, sizes, images, count, tile, keys, starts, result)()
         return result[: self.made[0] * made]
 
