@@ -19,7 +19,7 @@ def test_no_counterexample_is_proved_away(check):
 
 @pytest.mark.parametrize("search", [each for each in SEARCHES if each != "logic"])
 def test_each_search_gets_branches_to_bound(search):
-    assert any(run_trial(seed, search, neurons=FEWEST_NEURONS, radius=0.1).branches for seed in range(8))
+    assert any(run_trial(seed, search, 0.1, neurons=FEWEST_NEURONS, radius=0.1).branches for seed in range(8))
 
 
 def test_every_operator_occurs_and_each_goal_is_broken_by_a_hair():
